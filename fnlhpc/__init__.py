@@ -1,0 +1,1 @@
+"""Measure primordial non-Gaussianity, f_NL, in maps of the cosmic microwave background."""
