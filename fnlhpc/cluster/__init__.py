@@ -1,0 +1,1 @@
+"""Launchers, signals, batch jobs and the resources that a run needs."""
