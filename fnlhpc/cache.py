@@ -1,0 +1,51 @@
+"""A disk cache of `Theory`. It only ever saves time: a run is the same without it."""
+
+import hashlib
+import os
+import tempfile
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from fnlhpc.theory.cosmology import Cosmology
+from fnlhpc.theory.model import Theory, compute_theory
+
+# Raise this whenever a change to the package alters what `compute_theory` returns.
+_THEORY_VERSION = 1
+
+
+def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theory:
+    """Return `compute_theory` of the same arguments, from the cache if it is there and sound."""
+    values = [float(value) for value in vars(cosmology).values()]
+    key = f"{_THEORY_VERSION} {version('camb')} {values} {lmax} {lmax_spectra}"
+    path = cache_directory() / f"theory-{hashlib.sha256(key.encode()).hexdigest()[:20]}.npz"
+    with suppress(OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile):
+        return _load(path)
+    theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
+    with suppress(OSError):
+        _save(path, theory)
+    return theory
+
+
+def cache_directory() -> Path:
+    """Return $FNLHPC_CACHE, or else the platform's cache directory for this user."""
+    return Path(os.environ.get("FNLHPC_CACHE") or user_cache_path("fnlhpc"))
+
+
+def _load(path: Path) -> Theory:
+    # The archive's checksums catch a damaged array.
+    with path.open("rb") as stream:
+        return Theory(**np.load(stream))
+
+
+def _save(path: Path, theory: Theory) -> None:
+    """Write under a private name, then rename, so that no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        partial = Path(scratch) / path.name
+        np.savez(partial, **vars(theory))
+        partial.replace(path)

@@ -1,0 +1,55 @@
+"""Sums over three multipoles as integrals over μ of products of correlation functions.
+
+With ξ(μ) = Σ_l (2l + 1)/(4π) x_l P_l(μ), the integral ½ ∫ dμ ξ_a ξ_b ξ_c equals the sum over
+l1, l2, l3 of a_l1 b_l2 c_l3 (l1 l2 l3; 0 0 0)² Π (2l + 1)/(4π). The integrand is a polynomial, so
+Gauss-Legendre quadrature is exact. It cancels strongly, so everything here is float64.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from ducc0.misc import GL_thetas, GL_weights
+
+# Pairs of nodes in a block. It bounds the memory of every table at any lmax.
+_BLOCK_PAIRS = 256
+
+
+@dataclass(frozen=True)
+class QuadratureBlock:
+    """Some Gauss-Legendre nodes μ > 0, followed by their mirror images.
+
+    Attributes
+    ----------
+    weights : (nodes,)
+        Weights of ½ ∫ dμ.
+    table : (lmax + 1, nodes / 2)
+        (2l + 1)/(4π) P_l(μ) at the positive nodes. Parity gives the rest at half the cost.
+    """
+
+    weights: np.ndarray
+    table: np.ndarray
+
+    def correlations(self, spectra: np.ndarray) -> np.ndarray:
+        """Return ξ(μ), (n, nodes), of (n, lmax + 1) spectra."""
+        even, odd = (np.ascontiguousarray(spectra[:, p::2]) @ self.table[p::2] for p in (0, 1))
+        return np.hstack([even + odd, even - odd])
+
+    def adjoint(self, values: np.ndarray) -> np.ndarray:
+        """Apply the transpose of `correlations` to (n, nodes) values. Returns (n, lmax + 1)."""
+        north, south = np.hsplit(values, 2)
+        spectra = np.empty((len(values), len(self.table)))
+        spectra[:, 0::2] = (north + south) @ self.table[0::2].T
+        spectra[:, 1::2] = (north - south) @ self.table[1::2].T
+        return spectra
+
+
+def quadrature_blocks(lmax: int) -> Iterator[QuadratureBlock]:
+    """Yield the blocks of a rule that is exact for products of three functions of degree lmax."""
+    pairs = 3 * lmax // 4 + 1
+    mu = np.cos(GL_thetas(2 * pairs)[:pairs])
+    weights = GL_weights(2 * pairs, 1)[:pairs] / (4 * np.pi)
+    modes = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi)
+    for block in np.array_split(np.arange(pairs), -(-pairs // _BLOCK_PAIRS)):
+        table = modes[:, None] * np.polynomial.legendre.legvander(mu[block], lmax).T
+        yield QuadratureBlock(np.tile(weights[block], 2), table)

@@ -1,0 +1,94 @@
+"""Temperature transfer functions and power spectra, from one run of CAMB."""
+
+from dataclasses import dataclass
+
+import camb
+import numpy as np
+
+from fnlhpc.errors import InputError
+from fnlhpc.theory.cosmology import Cosmology
+
+# The Bardeen potential over the curvature perturbation, in the matter era.
+_PHI_PER_ZETA = 3 / 5
+# CAMB samples k densely up to k τ0 = 2 × its lmax, which α needs to be well beyond the analysis's.
+_REACH = 1.3
+_LEAST_LMAX = 600
+# k τ0 advances by under 2 in the dense part of CAMB's grid, and by hundreds in its tail.
+_DENSE_STEP = 4.0
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """What the Boltzmann code gives.
+
+    Attributes
+    ----------
+    multipoles : (n_l,) int
+        CAMB's sample of l, from 2 to beyond lmax.
+    wavenumbers : (n_k,)
+        k in 1/Mpc, close enough together to follow the oscillations of g.
+    g_uk : (n_l, n_k)
+        g_l(k), the temperature per unit Bardeen potential Φ.
+    horizon_mpc
+        The conformal time today, τ0.
+    cl_unlensed, cl_lensed, cl_lensing_isw : (lmax_spectra + 1,)
+        C_l in µK², and the cross-spectrum with the lensing potential in µK.
+    """
+
+    multipoles: np.ndarray
+    wavenumbers: np.ndarray
+    g_uk: np.ndarray
+    horizon_mpc: float
+    cl_unlensed: np.ndarray
+    cl_lensed: np.ndarray
+    cl_lensing_isw: np.ndarray
+
+
+def compute_transfer(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Transfer:
+    """Run CAMB for transfer functions up to lmax and spectra up to lmax_spectra."""
+    results = _run_camb(cosmology, max(lmax_spectra, round(_REACH * lmax), _LEAST_LMAX))
+    data = results.get_cmb_transfer_data()
+    dense = np.diff(data.q, prepend=0) * results.tau0 < _DENSE_STEP
+    # A few multipoles past lmax keep the end of a spline in l away from those that are used.
+    sampled = slice(np.searchsorted(data.L, lmax) + 4)
+    t_cmb_uk = 1e6 * cosmology.t_cmb_k
+    results.calc_power_spectra()
+    options = {"lmax": lmax_spectra, "CMB_unit": "muK", "raw_cl": True}
+    return Transfer(
+        multipoles=np.array(data.L[sampled]),
+        wavenumbers=data.q[dense],
+        g_uk=data.delta_p_l_k[0, sampled][:, dense] * t_cmb_uk / _PHI_PER_ZETA,
+        horizon_mpc=results.tau0,
+        cl_unlensed=results.get_unlensed_scalar_cls(**options)[:, 0].copy(),
+        cl_lensed=results.get_lensed_scalar_cls(**options)[:, 0].copy(),
+        cl_lensing_isw=results.get_lens_potential_cls(**options)[:, 1].copy(),
+    )
+
+
+def potential_spectrum(cosmology: Cosmology, wavenumbers: np.ndarray) -> np.ndarray:
+    """Return P_Φ(k) in Mpc³."""
+    curvature = cosmology.As * (wavenumbers / cosmology.pivot) ** (cosmology.ns - 1)
+    return _PHI_PER_ZETA**2 * 2 * np.pi**2 * curvature / wavenumbers**3
+
+
+def _run_camb(cosmology: Cosmology, lmax: int) -> camb.CAMBdata:
+    parameters = camb.CAMBparams()
+    try:
+        parameters.set_cosmology(
+            H0=cosmology.H0,
+            ombh2=cosmology.ombh2,
+            omch2=cosmology.omch2,
+            tau=cosmology.tau,
+            mnu=cosmology.mnu,
+            TCMB=cosmology.t_cmb_k,
+        )
+        parameters.InitPower.set_params(
+            As=cosmology.As, ns=cosmology.ns, pivot_scalar=cosmology.pivot
+        )
+        parameters.set_for_lmax(lmax, lens_potential_accuracy=0)
+        return camb.get_transfer_functions(parameters)
+    except (camb.CAMBError, camb.CAMBValueError) as error:
+        raise InputError(
+            f"[cosmology]: CAMB cannot compute {cosmology}: {' '.join(str(error).split())}. "
+            "Check the values and their units, or start from a preset."
+        ) from error
