@@ -1,0 +1,1 @@
+"""The configuration: its keys, their limits, and TOML in and out."""

@@ -1,0 +1,88 @@
+"""Configurations from TOML files, presets and dictionaries, and back to TOML."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from fnlhpc.config.messages import explain_invalid, explain_syntax
+from fnlhpc.config.schema import Config
+from fnlhpc.config.values import closest
+from fnlhpc.errors import InputError
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+_PRESETS = resources.files("fnlhpc") / "presets"
+
+
+def load_config(source: ConfigSource) -> Config:
+    """Return the checked configuration of a TOML file, a preset's name or a dictionary.
+
+    Relative paths are relative to the file, or else to the working directory. A file wins over a
+    preset of the same name. No file that the configuration names is opened.
+    """
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return _validate(dict(source), "configuration", Path.cwd())
+    path = Path(source)
+    if str(source) in preset_names() and not path.is_file():
+        return _parse(preset_text(str(source)), f"preset {source}", Path.cwd())
+    return _parse(_read_text(path), str(path), path.parent.resolve())
+
+
+def dump_config(config: Config) -> str:
+    """Return TOML text, with every default written out, that loads back equal from any folder."""
+    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+
+
+def preset_names() -> list[str]:
+    """Return the names of the presets, sorted."""
+    names = (entry.name for entry in _PRESETS.iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def preset_text(name: str) -> str:
+    """Return a preset as commented TOML."""
+    if name not in preset_names():
+        raise InputError(f"{name}: no such preset; {_suggest_preset(name)}")
+    return (_PRESETS / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def _suggest_preset(name: str) -> str:
+    match = closest(name, preset_names())
+    return f"did you mean {match}?" if match else f"the presets are {', '.join(preset_names())}"
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file or preset; {_suggest_preset(path.name)}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give a readable TOML file") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path}: this is not UTF-8 text (UTF-16 or a Windows code page, perhaps); "
+            "give a TOML file saved as UTF-8"
+        ) from None
+
+
+def _parse(text: str, name: str, folder: Path) -> Config:
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name}: {explain_syntax(error, text)}") from None
+    return _validate(tables, name, folder)
+
+
+def _validate(tables: dict[str, Any], name: str, folder: Path) -> Config:
+    try:
+        return Config.model_validate(tables, context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(f"{name}: {explain_invalid(error)}") from None

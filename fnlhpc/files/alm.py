@@ -1,0 +1,48 @@
+"""Simulated a_lm in Elsner & Wandelt's layout: HEALPix a_lm tables of ΔT/T."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from fnlhpc.errors import InputError
+from fnlhpc.files import tables
+
+# The sky's rms ΔT/T is 4e-5, and in kelvin it is only 2.7 times that: just mK and µK can be told.
+_LARGEST_RMS = 2e-3
+
+
+def read_alm_uk(path: str | os.PathLike[str], *, lmax: int, t_cmb_k: float) -> np.ndarray:
+    """Return the temperature a_lm up to `lmax`, in µK, as complex64 in healpy order."""
+    path = Path(path)
+    with tables.open_fits(path) as hdus:
+        table = tables.first_table(hdus, path)
+        names = table.columns.names[:3]
+        if len(names) < 3 or str(names[0]).upper() != "INDEX":
+            raise InputError(
+                f"{path}: the columns are not INDEX, REAL and IMAG; "
+                "give a_lm as healpy.write_alm writes them"
+            )
+        index, real, imaginary = (tables.read_column(table, name, path) for name in names)
+    # INDEX is l² + l + m + 1.
+    l = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
+    m = index.astype(np.int64) - 1 - l * (l + 1)
+    if l.max(initial=0) < lmax:
+        raise InputError(
+            f"{path}: the a_lm end at l = {l.max(initial=0)}, before lmax = {lmax}; lower sky.lmax"
+        )
+    used = (l >= 2) & (l <= lmax) & (m >= 0)
+    alm = np.full((lmax + 1) * (lmax + 2) // 2, np.nan, np.complex128)
+    alm[[0, 1, lmax + 1]] = 0  # the monopole and dipole, which files may leave out
+    alm[(m * (2 * lmax + 1 - m) // 2 + l)[used]] = (real + 1j * imaginary)[used]
+    if missing := np.count_nonzero(~np.isfinite(alm)):
+        raise InputError(
+            f"{path}: {missing} a_lm up to lmax = {lmax} are missing or not finite; "
+            "give every m from 0 to l"
+        )
+    if (rms := np.sqrt(np.sum(np.abs(alm) ** 2) / (2 * np.pi))) > _LARGEST_RMS:
+        raise InputError(
+            f"{path}: the sky's rms is {rms:.2g}, too large for ΔT/T; "
+            "divide the a_lm by the CMB temperature"
+        )
+    return (alm * (t_cmb_k * 1e6)).astype(np.complex64)

@@ -1,0 +1,222 @@
+"""HEALPix maps in FITS files and NumPy arrays, as they come, and the mock maps that we write."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from fnlhpc.errors import InputError
+from fnlhpc.files import conventions, tables
+from fnlhpc.files.grid import nside_of
+
+MAX_FILE_NSIDE = 8192
+TEMPERATURE_COLUMNS = ("TEMPERATURE", "I_STOKES", "T", "I", "TEMP", "SIGNAL", "INTENSITY")
+
+_MOCK_KEY = "FNLMOCK"
+# HEALPix marks a missing pixel with -1.6375e30. This catches it after a cast or a unit change too.
+_LARGEST_VALUE = np.float64(1e20)
+
+
+@dataclass(frozen=True)
+class MapHeader:
+    """What a map file says of itself. `units` has each data column's TUNIT, or "" for none."""
+
+    path: Path
+    nside: int
+    ordering: str | None
+    frame: str | None
+    units: dict[str, str]
+    is_mock: bool
+
+    def choose_column(self, usual: Sequence[str], *, named: str | None = None, fix: str) -> str:
+        """Return the `named` column, or else the first of the `usual` ones, or the only one."""
+        names = list(self.units)
+        column = tables.find_column(names, usual if named is None else [named])
+        if column is None and named is None and len(names) == 1:
+            return names[0]
+        if column is None:
+            raise InputError(
+                f"{self.path}: no column {named or usual[0]} among {', '.join(names)}; {fix}"
+            )
+        return column
+
+    def choose_ordering(self, given: str | None, *, key: str) -> str:
+        """Return the header's ordering, or the one given by `key`. They must not disagree."""
+        if self.ordering and given and self.ordering != given:
+            raise InputError(
+                f"{self.path}: the header says {self.ordering} but {key} says {given}; "
+                f"remove {key}, or correct the header"
+            )
+        if (ordering := self.ordering or given) is None:
+            raise InputError(
+                f"{self.path}: the header has no ORDERING; set {key} to {conventions.ORDERINGS}"
+            )
+        return ordering
+
+    def choose_unit(self, column: str, given: str | None, *, key: str) -> str:
+        """Return a temperature column's unit, or the one given by `key`. They must not disagree."""
+        text = self.units[column]
+        stated = conventions.parse_unit(text)
+        if conventions.is_other_quantity(text):
+            raise InputError(
+                f"{self.path}: the unit {text!r} is not a thermodynamic temperature; "
+                "convert the map to K_CMB"
+            )
+        if stated and given and stated != given:
+            raise InputError(
+                f"{self.path}: the header's unit is {text!r} but {key} says {given}; "
+                f"remove {key}, or correct the header"
+            )
+        if (unit := stated or given) is None:
+            cause = f"the header's unit {text!r} is unknown" if text else "the header has no unit"
+            raise InputError(f"{self.path}: {cause}; set {key} to {conventions.UNITS}")
+        return unit
+
+
+def read_header(path: Path) -> MapHeader:
+    """Return the description of the map in a FITS file's first table."""
+    with tables.open_fits(path) as hdus:
+        table = tables.first_table(hdus, path)
+
+        def card(*keys: str) -> Any:
+            found = (header.get(key) for header in (table.header, hdus[0].header) for key in keys)
+            return next((value for value in found if value not in (None, "")), "")
+
+        index = _index_column(table)
+        return MapHeader(
+            path=path,
+            nside=_nside(table, card("NSIDE"), path),
+            ordering=conventions.parse_ordering(str(card("ORDERING"))),
+            frame=conventions.parse_frame(str(card("COORDSYS", "SKYCOORD"))),
+            units={c.name: str(c.unit or card("BUNIT")) for c in table.columns if c.name != index},
+            is_mock=card(_MOCK_KEY) is True,
+        )
+
+
+def read_pixels(header: MapHeader, column: str) -> np.ndarray:
+    """Return one column as (npix,) float32 in the file's ordering, NaN where bad or missing."""
+    path, npix = header.path, 12 * header.nside**2
+    values = np.full(npix, np.nan, np.float32)
+    with tables.open_fits(path) as hdus:
+        table = tables.first_table(hdus, path)
+        index = _index_column(table)
+        if _length(table, column) != (_length(table, index) if index else npix):
+            raise InputError(f"{path}: column {column} is not one value a pixel; choose another")
+        pixels = tables.read_column(table, index, path).astype(np.int64) if index else None
+        if pixels is not None and pixels.size and not 0 <= pixels.min() <= pixels.max() < npix:
+            raise InputError(
+                f"{path}: {index} holds pixels that NSIDE = {header.nside} does not have; "
+                "correct the header"
+            )
+        start = 0
+        for block in tables.column_blocks(table, column, path):
+            rows = slice(start, start + block.size)
+            values[rows if pixels is None else pixels[rows]] = _bad_to_nan(block)
+            start += block.size
+    return values
+
+
+def array_pixels(array: Any) -> np.ndarray:
+    """Return a map, masked array or (I, Q, U) stack as new (npix,) float32, NaN where bad."""
+    sky = np.ma.asarray(array)
+    if sky.ndim == 2 and len(sky) in (1, 3):
+        sky = sky[0]
+    if sky.ndim != 1 or nside_of(sky.size) is None or sky.dtype.kind not in "fiu":
+        raise InputError(
+            f"the array, {sky.dtype} of shape {sky.shape}, is not a HEALPix map; give real numbers "
+            "of shape (12 nside²,) or (3, 12 nside²), with nside a power of two"
+        )
+    values = _bad_to_nan(sky.data)
+    values[np.ma.getmaskarray(sky)] = np.nan
+    return values
+
+
+def write_mock(
+    path: str | os.PathLike[str],
+    sky_uk: np.ndarray,
+    header: Mapping[str, Any],
+    *,
+    frame: str | None = None,
+) -> None:
+    """Write an (npix,) RING map in µK, marked as a mock, with `header`'s extra cards.
+
+    The file appears whole or not at all, and replaces only another mock.
+    """
+    path = Path(path)
+    require_mock_target(path)
+    column = fits.Column("TEMPERATURE", "E", unit="uK_CMB", array=sky_uk)
+    table = fits.BinTableHDU.from_columns([column])
+    table.header.update(
+        PIXTYPE="HEALPIX", ORDERING="RING", NSIDE=nside_of(sky_uk.size), INDXSCHM="IMPLICIT"
+    )
+    table.header[_MOCK_KEY] = (True, "simulated by fnlhpc mock")
+    if frame is not None:
+        table.header["COORDSYS"] = frame.upper()
+    for key, value in header.items():
+        if value is not None and key not in table.header:
+            table.header[key if len(key) <= 8 else f"HIERARCH {key}"] = _card_value(value)
+    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")  # the suffix decides on gzip
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            table.writeto(partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write ({error}); choose another place") from None
+
+
+def require_mock_target(path: Path) -> None:
+    """Refuse a path that holds anything but an earlier mock."""
+    try:
+        is_free = not path.exists() or read_header(path).is_mock
+    except InputError:
+        is_free = False
+    if not is_free:
+        raise InputError(f"{path}: exists and is not a mock; choose another name, or remove it")
+
+
+def _card_value(value: Any) -> Any:
+    """Headers hold printable ASCII only, so other characters are written as escapes."""
+    if isinstance(value, int | float | np.number | np.bool_):
+        return value
+    return str(value).encode("unicode_escape").decode()
+
+
+def _bad_to_nan(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) < _LARGEST_VALUE, values, np.nan).astype(np.float32, copy=False)
+
+
+def _index_column(table: fits.BinTableHDU) -> str | None:
+    """Return the column of pixel numbers, which a partial-sky file has."""
+    if str(table.header.get("INDXSCHM")).strip().upper() == "EXPLICIT":
+        return table.columns.names[0]
+    return tables.find_column(table.columns.names, ["PIXEL"])
+
+
+def _length(table: fits.BinTableHDU, column: str) -> int:
+    return table.header["NAXIS2"] * int(np.prod(table.columns.dtype[column].shape))
+
+
+def _nside(table: fits.BinTableHDU, stated: Any, path: Path) -> int:
+    if not table.columns.names or None in table.columns.names:
+        raise InputError(f"{path}: the table's columns have no names; give each a TTYPE")
+    stated = int(stated) if str(stated).strip().isdecimal() else None
+    if _index_column(table):
+        npix, cause = 12 * (stated or 0) ** 2, f"a partial-sky map with NSIDE = {stated}"
+    else:
+        npix = _length(table, table.columns.names[0])
+        cause = f"a table of {npix} values" + (f" with NSIDE = {stated}" if stated else "")
+    nside = nside_of(npix)
+    if nside is None or nside > MAX_FILE_NSIDE or stated not in (None, nside):
+        raise InputError(
+            f"{path}: {cause} is not a usable HEALPix map; give one of 12 NSIDE² pixels, "
+            f"with NSIDE a power of two up to {MAX_FILE_NSIDE}"
+        )
+    return nside

@@ -1,0 +1,196 @@
+"""A [[channel]] table and its files, turned into the beam and noise at the analysis resolution.
+
+A finer map is brought down by averaging each pixel's children, so its beam and noise are
+brought down here to what that average holds.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fnlhpc.config.schema import ChannelTable
+from fnlhpc.errors import InputError
+from fnlhpc.files import conventions
+from fnlhpc.files.grid import to_ring
+from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, read_header, read_pixels
+from fnlhpc.files.spectra import read_beam, read_noise_spectrum_uk2
+from fnlhpc.files.tables import find_column
+from fnlhpc.sky.instrument import Channel, kept_mean
+from fnlhpc.sky.pixel_window import pixel_window
+from fnlhpc.sky.standin import ecliptic_hits
+
+_HITS_COLUMNS = ("N_OBS", "HITS", "HIT", "NHITS", "NOBS")
+_VARIANCE_COLUMNS = ("II_COV", "VARIANCE", "VAR", "II")
+_SPHERE_ARCMIN2 = 4 * np.pi * (180 * 60 / np.pi) ** 2
+# With no noise to hide it, a signal fainter than this is lost in float32 rounding.
+_FAINTEST_NOISELESS_BEAM = 1e-5
+
+
+@dataclass(frozen=True)
+class ChannelFiles:
+    """A channel's table, its name in messages, and the headers of its map and its noise pattern.
+
+    The pattern is the file of variances or hits, which is the map itself for its N_OBS.
+    """
+
+    table: ChannelTable
+    key: str
+    map: MapHeader | None
+    pattern: MapHeader | None
+
+    def map_nside(self, nside: int) -> int:
+        """Return the map's own resolution, or the analysis's where there is no map."""
+        return self.map.nside if self.map else nside
+
+    def unit(self) -> str:
+        """Return the map's unit, in which sigma0 and unlabelled variances are given too."""
+        if self.map is not None:
+            fix = f"set {self.key}.column"
+            column = self.map.choose_column(TEMPERATURE_COLUMNS, named=self.table.column, fix=fix)
+            return self.map.choose_unit(column, self.table.unit, key=f"{self.key}.unit")
+        if self.table.unit is None:
+            raise InputError(
+                f"{self.key}: sigma0 and variance are in the map's unit, and there is no map; "
+                f"set {self.key}.unit to {conventions.UNITS}"
+            )
+        return self.table.unit
+
+
+@dataclass(frozen=True)
+class NoisePattern:
+    """Hits or variances as the file has them. `unit` is None where only their shape counts."""
+
+    header: MapHeader
+    values: np.ndarray
+    ordering: str
+    unit: str | None
+
+
+def open_channel(table: ChannelTable, number: int) -> ChannelFiles:
+    """Read the headers of the files of channel `number`, counted from 1."""
+    sky = read_header(table.map) if table.map else None
+    path = table.variance or table.hits
+    pattern = read_header(path) if path else sky if table.sigma0 else None
+    return ChannelFiles(table, f"channel[{number}]", sky, pattern)
+
+
+def load_channel(files: ChannelFiles, *, nside: int, lmax: int, mask: np.ndarray) -> Channel:
+    """Return the channel as the simulations need it."""
+    table = files.table
+    spectrum = None
+    if table.noise_spectrum is None:
+        variance = _white_variance_uk2(files, nside, mask)
+    else:
+        form = table.noise_spectrum_form
+        spectrum = read_noise_spectrum_uk2(table.noise_spectrum, nside=nside, form=form)
+        variance, spectrum = _bring_down_spectrum(spectrum, files.map_nside(nside), nside)
+    beam = _beam(files, nside, lmax)
+    if beam[lmax] < _FAINTEST_NOISELESS_BEAM and spectrum is None and not variance.any():
+        raise InputError(
+            f"{files.key}: the beam falls to {beam[lmax]:.1g} at lmax = {lmax}, and with no noise "
+            "only rounding is left there; lower sky.lmax, or give the noise"
+        )
+    return Channel(beam, variance.astype(np.float32, copy=False), spectrum)
+
+
+def read_noise_pattern(files: ChannelFiles) -> NoisePattern | None:
+    """Return the channel's hits or variances, if it has a file of them."""
+    table, header = files.table, files.pattern
+    if header is None:
+        return None
+    usual = _VARIANCE_COLUMNS if table.variance else _HITS_COLUMNS
+    if header.path == table.map and find_column(list(header.units), usual) is None:
+        raise InputError(
+            f"{header.path}: no column {usual[0]} beside the temperatures; set "
+            f"{files.key}.{'variance' if table.variance else 'hits'} to a file that has it"
+        )
+    column = header.choose_column(usual, fix="give a file with that column, or with only one")
+    unit = None
+    if table.variance:
+        unit = conventions.parse_squared_unit(header.units[column]) or _unlabelled_unit(files)
+    elif table.sigma0:
+        unit = files.unit()
+    ordering = header.choose_ordering(table.ordering, key=f"{files.key}.ordering")
+    return NoisePattern(header, read_pixels(header, column), ordering, unit)
+
+
+def _unlabelled_unit(files: ChannelFiles) -> str:
+    labels = files.pattern.units.values() if files.pattern else ()
+    if any(map(conventions.is_other_quantity, labels)) or all(map(conventions.parse_unit, labels)):
+        raise InputError(
+            f"{files.table.variance}: the unit {next(iter(labels))!r} is not a squared "
+            "thermodynamic temperature; give variances, in K^2, mK^2 or uK^2"
+        )
+    return files.unit()
+
+
+def _beam(files: ChannelFiles, nside: int, lmax: int) -> np.ndarray:
+    table, l = files.table, np.arange(3 * nside)
+    if table.beam is not None:
+        measured = read_beam(table.beam, lmax=lmax)[: l.size]
+        beam = np.pad(measured, (0, l.size - measured.size))
+    else:
+        sigma = np.radians((table.beam_fwhm_arcmin or 0) / 60) / np.sqrt(8 * np.log(2))
+        beam = np.exp(-0.5 * l * (l + 1) * sigma**2)
+    if table.pixel_window:
+        return beam * pixel_window(nside)
+    return beam * _averaging_window(files.map_nside(nside), nside)
+
+
+def _averaging_window(map_nside: int, nside: int) -> np.ndarray:
+    """Return what averaging children does to each l: it turns one pixel window into the other."""
+    if map_nside == nside:
+        return np.ones(3 * nside)
+    return pixel_window(nside) / pixel_window(map_nside, lmax=3 * nside - 1)
+
+
+def _bring_down_spectrum(
+    spectrum_uk2: np.ndarray, map_nside: int, nside: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (1,) white variance and the (3 nside,) N_l of the averaged noise.
+
+    Averaging smooths noise, but folds back what lies just beyond the grid. For a flat N_l the two
+    cancel, so the level found there is split off as white noise and only the rest is smoothed.
+    """
+    resolved, beyond = spectrum_uk2[: 3 * nside], spectrum_uk2[3 * nside - 1 : 6 * nside]
+    if map_nside == nside:
+        return np.zeros(1), resolved
+    level = min(beyond.mean(), resolved[2:].min())
+    rest = np.maximum(resolved - level, 0) * _averaging_window(map_nside, nside) ** 2
+    return np.array([level * 12 * nside**2 / (4 * np.pi)]), rest
+
+
+def _white_variance_uk2(files: ChannelFiles, nside: int, mask: np.ndarray) -> np.ndarray:
+    table = files.table
+    if (pattern := read_noise_pattern(files)) is None:
+        variance = 1 / ecliptic_hits(nside) if table.scan else np.ones(1)
+    else:
+        variance = _pattern_variance(files, pattern, nside, mask)
+        if pattern.unit is not None:
+            return variance * ((table.sigma0 or 1) * conventions.MICROKELVIN_PER[pattern.unit]) ** 2
+    mean_uk2 = (table.noise_uk_arcmin or 0) ** 2 * mask.size / _SPHERE_ARCMIN2
+    return variance * float(mean_uk2 / kept_mean(variance, mask)) if mean_uk2 else np.zeros(1)
+
+
+def _pattern_variance(
+    files: ChannelFiles, pattern: NoisePattern, nside: int, mask: np.ndarray
+) -> np.ndarray:
+    """Return the file's variances, or 1/hits, for the mean of each analysis pixel's children."""
+    path, own, wanted = pattern.header.path, pattern.header.nside, files.map_nside(nside)
+    if pattern.unit is not None and (own < nside or (files.map and own != wanted)):
+        raise InputError(
+            f"{path}: its nside is {own} and the map's is {wanted}, so the noise in a pixel is "
+            "ambiguous; give the file at the map's nside, or use noise_uk_arcmin with hits"
+        )
+    values = np.where(pattern.values > 0, pattern.values, np.nan)
+    if files.table.variance is None:
+        np.reciprocal(values, out=values)
+    variance = to_ring(values, ordering=pattern.ordering, nside=nside) * (nside / own) ** 2
+    unknown = ~np.isfinite(variance)
+    if count := np.count_nonzero(unknown & mask):
+        raise InputError(
+            f"{path}: {count} pixels outside the mask have zero, negative or missing "
+            f"{'variance' if files.table.variance else 'hits'}; mask them with sky.mask"
+        )
+    variance[unknown] = kept_mean(variance, mask)
+    return variance
