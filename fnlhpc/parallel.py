@@ -241,7 +241,6 @@ def world() -> Communicator:
     if launcher is None:
         return SERIAL
     started = f"A launcher started several processes ({launcher.variable} is set), but"
-    os.environ.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")  # MPICH; we give the reason
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:

@@ -1,0 +1,57 @@
+"""Start Python on real MPI ranks, and make sure that nothing outlives a test."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+def descendants(pid):
+    """Return a process and all below it; mpiexec puts its ranks in sessions of their own."""
+    family = [pid]
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in listing.read_text().split():
+                family += descendants(int(child))
+    return family
+
+
+def kill_all(process):
+    """Kill a job as a power cut would."""
+    if process.poll() is None:
+        for pid in descendants(process.pid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+@contextmanager
+def start(*arguments, ranks=1, env=None, **options):
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
+    with subprocess.Popen(
+        [*launcher, sys.executable, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **(env or {})},
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            kill_all(process)
+
+
+def finish(process):
+    """Wait for a started job. The time limit only turns a hang into a failure."""
+    stdout, stderr = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(*arguments, **options):
+    with start(*arguments, **options) as process:
+        return finish(process)

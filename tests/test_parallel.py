@@ -1,0 +1,141 @@
+import textwrap
+
+import numpy as np
+import pytest
+
+from fnlhpc import parallel
+from fnlhpc.errors import InputError
+from tests import launch
+
+COLLECTIVES = """
+parallel.PIECE_BYTES = 64  # every array needs several pieces
+rows = np.arange(70.0).reshape(7, 10)
+root = comm.rank == 0
+tree = comm.bcast_tree({"rows": rows, "odd": (rows.T, rows[:, ::2], rows[:0])} if root else None)
+assert np.array_equal(tree["rows"], rows) and tree["rows"].flags.writeable
+assert all(map(np.array_equal, tree["odd"], (rows.T, rows[:, ::2], rows[:0])))
+assert np.array_equal(comm.allreduce(rows.T * comm.rank), rows.T * sum(range(comm.size)))
+assert comm.allreduce(np.float64(1)) == comm.size
+share = comm.scatter_rows(rows if root else None)
+assert np.array_equal(share, np.array_split(rows, comm.size)[comm.rank])
+joined = comm.gather_rows(share)
+assert np.array_equal(joined, rows) if root else joined is None
+assert comm.on_root(lambda: comm.rank + 5) == 5
+assert ("mpi4py" in sys.modules) == (comm.size > 1)
+os.write(1, b"%d" % comm.size)
+"""
+
+
+def run_ranks(body, **options):
+    script = (
+        "import os, signal, sys, time, numpy as np\n"
+        "from fnlhpc import parallel\n"
+        "from fnlhpc.errors import InputError\n"
+        "def fail(error): raise error\n"
+        "with parallel.abort_on_error() as comm:\n" + textwrap.indent(body, "    ")
+    )
+    return launch.run("-c", script, **options)
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_collectives(ranks):
+    result = run_ranks(COLLECTIVES, ranks=ranks)
+    assert (result.returncode, result.stdout) == (0, str(ranks) * ranks), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("ranks", "body"),
+    [
+        (1, "fail(InputError('oops'))"),
+        (3, "fail(InputError('oops'))"),
+        (2, "comm.on_root(lambda: fail(InputError('oops')))"),
+        (3, "fail(InputError('oops')) if comm.rank else comm.barrier()"),
+        (3, "fail(InputError('oops')) if comm.rank else time.sleep(1000)"),
+        (2, "if comm.rank: fail(InputError('oops'))"),
+    ],
+)
+def test_a_mistake_is_told_once(ranks, body):
+    result = run_ranks(body, ranks=ranks)
+    assert result.returncode == 2
+    assert result.stderr.count("oops") == 1
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("action", "code", "message"),
+    [
+        ("1 / 0", 1, "[rank 1] ZeroDivisionError"),
+        ("sys.exit(3)", 3, ""),
+        ("sys.exit(0)", 1, "Rank 1 left"),
+    ],
+)
+def test_one_rank_leaving_ends_the_job(action, code, message):
+    result = run_ranks(f"if comm.rank: {action}\ncomm.bcast(1)", ranks=2)
+    assert result.returncode == code
+    assert message in result.stderr
+
+
+def test_ranks_may_finish_at_different_times():
+    assert run_ranks("time.sleep(0.3 * comm.rank); sys.exit(0)", ranks=2).returncode == 0
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_signal_outside_simulation_asks_for_a_requeue(ranks):
+    result = run_ranks("os.kill(os.getpid(), signal.SIGTERM); time.sleep(1000)", ranks=ranks)
+    assert result.returncode == 75
+    assert result.stderr.count("resumes") == 1
+
+
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
+def test_singletons_are_refused(variable):
+    result = run_ranks("print('ran')", env={variable: "2"})
+    assert (result.returncode, result.stdout) == (2, "")
+    assert variable in result.stderr
+    assert "--mpi=pmi2" in result.stderr
+
+
+def test_only_a_launcher_needs_an_mpi_library():
+    no_library = {"MPI4PY_LIBMPI": "/nonexistent/libmpi.so", "SLURM_NTASKS": "4"}
+    assert run_ranks("print('ran')", env=no_library).stdout == "ran\n"
+    result = run_ranks("print('ran')", env={**no_library, "PMI_SIZE": "2"})
+    assert result.returncode == 2
+    assert "no MPI library" in result.stderr
+
+
+def test_a_serial_caller_can_catch_the_error():
+    with pytest.raises(InputError, match="oops"), parallel.abort_on_error(reraise=True):
+        raise InputError("oops")
+
+
+@pytest.mark.parametrize(
+    ("node_cpus", "slurm", "omp", "quota", "expected"),
+    [
+        ([range(12)], "", "", np.inf, 12),
+        ([range(12)] * 3, "", "", np.inf, 4),
+        ([range(6), range(6, 12)], "", "", np.inf, 6),
+        ([range(2)] * 4, "", "", np.inf, 1),
+        ([range(12)], "4", "", np.inf, 4),
+        ([range(12)], "4", "2,1", np.inf, 2),
+        ([range(12)] * 2, "", "64", 6.0, 3),
+    ],
+)
+def test_threads_never_exceed_the_share(monkeypatch, node_cpus, slurm, omp, quota, expected):
+    monkeypatch.setattr(parallel, "allowed_cpus", lambda: set(node_cpus[0]))
+    monkeypatch.setattr(parallel, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(parallel, "_INHERITED_OMP_THREADS", omp)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
+    comm = parallel.Communicator()
+    comm.node_cpus = [set(cpus) for cpus in node_cpus]
+    assert parallel.thread_count(comm, None) == expected
+    assert parallel.thread_count(comm, 7) == 7
+    with pytest.raises(InputError, match="--threads"):
+        parallel.thread_count(comm, 0)
+
+
+def test_the_limit_overrides_an_inherited_one():
+    body = (
+        "import ducc0, threadpoolctl\n"
+        "parallel.limit_threads(2)\n"
+        "print(ducc0.misc.thread_pool_size(), threadpoolctl.threadpool_info()[0]['num_threads'])"
+    )
+    assert run_ranks(body).stdout == "2 2\n"
