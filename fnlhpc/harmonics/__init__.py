@@ -1,0 +1,1 @@
+"""Spherical harmonic transforms that stream blocks of rings, for many filters at once."""

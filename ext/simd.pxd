@@ -1,0 +1,6 @@
+cdef extern from "simd.h" nogil:
+    enum: LANES
+    # Declared as a number, so that Cython passes + - * on to the C compiler's vector type.
+    ctypedef float vfloat
+    vfloat splat(float value)
+    float lane_sum(vfloat v)
