@@ -7,6 +7,7 @@ import functools
 import math
 import os
 import pickle
+import subprocess
 import sys
 import time
 import traceback
@@ -255,6 +256,16 @@ def world() -> Communicator:
             "`srun --mpi=pmi2` (or pmix), or the mpiexec of the library that `fnlhpc doctor` shows."
         )
     return _MpiCommunicator(MPI) if size > 1 else SERIAL
+
+
+def mpi_library() -> str | None:
+    """Return the name and version of the MPI library that mpi4py finds, without starting it."""
+    probe = (
+        "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI;"
+        "name, version = MPI.get_vendor(); print(name, '.'.join(map(str, version)))"
+    )
+    found = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    return found.stdout.strip() or None
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import cast
 
 import h5py
@@ -53,7 +53,7 @@ def compute_missing(
 
     def beat(running: bool, work_per_s: float | None = None) -> None:
         if comm.rank == 0:
-            heartbeat = Heartbeat(time.time(), dict(wanted), running, work_per_s)
+            heartbeat = Heartbeat(time.time(), dict(wanted), tasks, running, work_per_s)
             write_heartbeat(directory, heartbeat, task=index)
 
     beat(running=bool(missing))
@@ -178,7 +178,7 @@ def _in_background(results: Iterator[Finished]) -> Generator[list[Finished], Non
 def gather(directory: RunDirectory, wanted: Mapping[str, int], *, comm: Communicator) -> None:
     """Write statistics.h5 with exactly the wanted simulations, unless it already has them."""
     counts = {kind: count for kind, count in wanted.items() if count}
-    if comm.on_root(lambda: _gathered_counts(directory)) == counts:
+    if comm.on_root(directory.gathered_counts) == counts and counts:
         return
     store = ChunkStore(directory, comm.on_root(directory.setup_id))
     arrivals = _send_to_root(store, plan_chunks(counts), comm)
@@ -193,14 +193,6 @@ def gather(directory: RunDirectory, wanted: Mapping[str, int], *, comm: Communic
     else:
         list(arrivals)
     comm.barrier()
-
-
-def _gathered_counts(directory: RunDirectory) -> dict[str, int] | None:
-    """Return what statistics.h5 holds, if it exists and passes its checksums."""
-    with suppress(InputError):
-        statistics = directory.read_statistics().items()
-        return {kind: len(next(iter(arrays.values()))) for kind, arrays in statistics}
-    return None
 
 
 def _send_to_root(

@@ -157,6 +157,14 @@ class RunDirectory:
         with self.open_hdf5(self.statistics) as file:
             return {kind: read_arrays(group) for kind, group in file.items()}
 
+    def gathered_counts(self) -> dict[str, int]:
+        """Return the simulations in statistics.h5 by kind; none if it is absent or damaged."""
+        try:
+            statistics = self.read_statistics()
+        except InputError:
+            return {}
+        return {kind: len(next(iter(arrays.values()))) for kind, arrays in statistics.items()}
+
 
 def read_arrays(group: h5py.Group) -> dict[str, np.ndarray]:
     """Return every dataset below a group, by its path."""

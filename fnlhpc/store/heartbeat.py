@@ -16,6 +16,7 @@ class Heartbeat:
 
     unix_time: float
     wanted: dict[str, int]
+    tasks: int  # of the array; a job that is no array is one task, and holds the lock
     running: bool
     work_per_s: float | None  # in Gaussian skies' worth
 

@@ -1,0 +1,105 @@
+"""A model of the time and memory that a run needs."""
+
+import math
+from dataclasses import dataclass
+
+from fnlhpc.cluster.machine import memory_bytes
+from fnlhpc.config.schema import Config
+from fnlhpc.errors import InputError
+from fnlhpc.parallel import Communicator
+from fnlhpc.store.chunk import CHUNK_SIZES, plan_chunks
+
+# Seconds on one thread at nside 512 and lmax 1024. They scale as nside lmax².
+GAUSSIAN_SKY_S = 0.08
+PAIR_S = 0.2
+BANK_S = {"smhw": 0.13, "matched": 0.06, "hw": 0.02}  # from one map to its statistics
+PAIR_BANK_FACTOR = 2.5
+SETUP_S = 60.0
+# Whatever the resolution.
+TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row
+BASE_BYTES = 0.2e9
+SHARED_BYTES_PER_PIXEL = 75
+THREAD_BYTES_PER_PIXEL = 50
+TRAINING_BYTES_PER_VALUE = 8
+STATISTICS_COPIES = 3
+
+_SMHW_MAPS, _MATCHED_MAPS = 15, 6  # the banks that BANK_S was measured on
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a run costs in all, before it is shared among ranks and threads."""
+
+    pixels: int
+    chunks: int
+    setup_s: float
+    simulation_s: float
+    longest_chunk_s: float
+    training_s: float
+    statistics_bytes: float
+    training_bytes: float
+
+    def wall_s(self, *, ranks: int, nthreads: int) -> float:
+        """Return the time of the whole run. Training is counted as if it did not scale."""
+        shared_s = self.simulation_s / (ranks * nthreads) + self.longest_chunk_s / nthreads
+        return self.setup_s + shared_s + self.training_s
+
+    def rank_bytes(self, *, ranks: int, nthreads: int) -> float:
+        """Return the peak memory of one rank."""
+        maps = self.pixels * (SHARED_BYTES_PER_PIXEL + THREAD_BYTES_PER_PIXEL * nthreads)
+        statistics = STATISTICS_COPIES * self.statistics_bytes
+        return BASE_BYTES + maps + statistics + self.training_bytes / ranks
+
+
+def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
+    """Return the modelled cost of a configuration at its resolution."""
+    analysis, table = config.analysis, config.simulations
+    counts = {
+        "gaussian": table.gaussian,
+        "pair": table.pairs,
+        "rotated_pair": table.pairs * table.rotations,
+        "test_gaussian": table.test_gaussian,
+        "test_pair": table.test_pairs,
+    }
+    skies = table.gaussian + table.test_gaussian
+    pairs = sum(counts.values()) - skies
+
+    maps = {"smhw": len(analysis.smhw_scales_arcmin) + 1, "hw": _SMHW_MAPS}
+    maps["matched"] = analysis.matched_filters or _MATCHED_MAPS
+    size = {"smhw": maps["smhw"] / _SMHW_MAPS, "matched": maps["matched"] / _MATCHED_MAPS, "hw": 1}
+    scale = nside / 512 * (lmax / 1024) ** 2
+    banks_s = sum(BANK_S[bank] * size[bank] for bank in analysis.wavelets)
+    sky_s = scale * (GAUSSIAN_SKY_S * len(config.channel) + banks_s)
+    pair_s = scale * (PAIR_S + GAUSSIAN_SKY_S * (len(config.channel) - 1))
+    pair_s += scale * PAIR_BANK_FACTOR * banks_s
+
+    statistics = [math.comb(maps[bank] + 2, 3) for bank in analysis.wavelets]
+    rows = max(table.gaussian, counts["pair"] + counts["rotated_pair"])
+    rows *= config.network.values_per_pair
+    return Resources(
+        pixels=12 * nside**2,
+        chunks=len(plan_chunks(counts)),
+        setup_s=SETUP_S * max(scale, 1),
+        simulation_s=skies * sky_s + pairs * pair_s,
+        longest_chunk_s=max(CHUNK_SIZES["gaussian"] * sky_s, CHUNK_SIZES["pair"] * pair_s),
+        training_s=TRAINING_S_PER_VALUE * rows * sum(statistics),
+        statistics_bytes=8 * sum(statistics) * (skies + 4 * pairs),
+        training_bytes=TRAINING_BYTES_PER_VALUE * rows * max(statistics),
+    )
+
+
+def check_memory(resources: Resources, *, comm: Communicator, nthreads: int) -> None:
+    """Refuse a run whose ranks on this node would not fit in its memory or its control group."""
+    ranks_here, available = len(comm.node_cpus), memory_bytes()
+    each = resources.rank_bytes(ranks=comm.size, nthreads=nthreads)
+    if ranks_here * each <= available:
+        return
+    fits_alone = resources.rank_bytes(ranks=comm.size, nthreads=1) <= available
+    fix = (
+        "Use fewer ranks a node or --threads" if fits_alone else "Lower sky.nside or [simulations]"
+    )
+    raise InputError(
+        f"This run needs about {ranks_here * each / 1e9:.1f} GB on this node ({ranks_here} × "
+        f"{each / 1e9:.1f} GB a rank, with --threads {nthreads}), and {available / 1e9:.1f} GB "
+        f"are allowed. {fix}, or ask for more memory."
+    )

@@ -1,0 +1,20 @@
+{# The end of every template's #SBATCH block, and the names that its commands use. #}
+#SBATCH --job-name={{ name | sbatch }}
+{% if partition %}
+#SBATCH --partition={{ partition | sbatch }}
+{% endif %}
+{% if account %}
+#SBATCH --account={{ account | sbatch }}
+{% endif %}
+#SBATCH --cpus-per-task={{ threads }}
+#SBATCH --time={{ minutes }}
+#SBATCH --mem={{ memory_mb }}M
+#SBATCH --open-mode=append
+# Estimated: {{ estimate }}. The limits above (minutes; memory a node) add a margin.
+
+# Load your site's modules here, the same ones that fnlhpc was installed with.
+
+fnlhpc=({{ python | shell }} -m fnlhpc)
+config={{ config | shell }}
+out={{ out | shell }}
+threads=$SLURM_CPUS_PER_TASK

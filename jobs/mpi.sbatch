@@ -1,0 +1,13 @@
+#!/bin/bash
+# fnlhpc on one MPI rank a core, over any number of nodes. Submit with sbatch.
+#SBATCH --nodes={{ nodes }}
+#SBATCH --ntasks-per-node={{ ranks_per_node }}
+#SBATCH --output=fnlhpc-%j.log
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@{{ warning_s }}
+{% include "common.inc" %}
+
+{% include "requeue.inc" %}
+
+srun_or_requeue "$SLURM_JOB_ID" --mpi={{ mpi | shell }} --kill-on-bad-exit \
+    "${fnlhpc[@]}" run "$config" --out "$out" --threads "$threads"

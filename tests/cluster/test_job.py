@@ -1,0 +1,97 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from fnlhpc.cluster.job import TEMPLATES, render_job
+from fnlhpc.cluster.resources import estimate_resources
+from fnlhpc.config.load import load_config
+from fnlhpc.errors import InputError
+
+RESOURCES = estimate_resources(load_config("planck-like"), nside=2048, lmax=2000)
+AWKWARD = """it's "$HOME" `date` \\ #1 %j"""
+
+
+def directive(script, name):
+    return re.search(rf"^#SBATCH --{name}=(.*)", script, re.MULTILINE)[1]
+
+
+def run_script(folder, script, *, srun_status=0, state="RUNNING"):
+    """Run a batch script against stand-ins for SLURM's commands, which print their arguments."""
+    commands = {
+        "srun": f'printf "%s\\n" "$@"; exit {srun_status}',
+        "squeue": f"echo {state}",
+        "scontrol": 'echo "scontrol $*"',
+        "sbatch": 'echo "sbatch $*"; bash',
+    }
+    for name, body in commands.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+    job = {"JOB_ID": "9", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "0", "CPUS_PER_TASK": "1"}
+    env = {f"SLURM_{key}": value for key, value in job.items()}
+    env["PATH"] = f"{folder}:{os.environ['PATH']}"
+    result = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
+    return result.returncode, result.stdout.splitlines()
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_awkward_paths_reach_the_command_unchanged(tmp_path, monkeypatch, template):
+    config, python = tmp_path / f"{AWKWARD}.toml", tmp_path / "my python"
+    config.touch()
+    python.symlink_to("srun")
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.chdir(tmp_path)
+    script = render_job(config.name, RESOURCES, out=AWKWARD, template=template)
+    code, words = run_script(tmp_path, script)
+    assert code == 0
+    assert words[words.index("run") + 1 :][:3] == [str(config), "--out", str(tmp_path / AWKWARD)]
+    assert directive(script, "job-name") == r'''"fnlhpc-it's \"$HOME\" `date` \\ #1 %j"'''
+    assert ("sbatch --dependency=afterok:7 --kill-on-invalid-dep=yes" in words) == (
+        template == "array"
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "status", "state", "requeued"),
+    [
+        ("mpi", 75, "RUNNING", ["scontrol requeue 9"]),
+        ("array", 75, "RUNNING", ["scontrol requeue 7_0"]),
+        ("mpi", 75, "COMPLETING", []),
+        ("hybrid", 2, "RUNNING", []),
+        ("array", 137, "RUNNING", []),
+    ],
+)
+def test_only_preemption_requeues(tmp_path, template, status, state, requeued):
+    script = render_job("demo", RESOURCES, out="run", template=template)
+    code, words = run_script(tmp_path, script, srun_status=status, state=state)
+    assert code == status
+    assert [word for word in words if word.startswith(("scontrol", "sbatch"))] == requeued
+
+
+def test_limits_follow_the_layout():
+    small, large = (
+        render_job("planck-like", RESOURCES, out="run", nodes=nodes, ranks_per_node=ranks)
+        for nodes, ranks in [(1, 1), (4, 8)]
+    )
+    assert int(directive(small, "time")) > int(directive(large, "time"))
+    memory_mb = [int(directive(script, "mem").rstrip("M")) for script in (small, large)]
+    assert memory_mb[1] == pytest.approx(8 * memory_mb[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"out": "a\n#SBATCH --nodes=9"}, "line break"),
+        ({"account": "a\rb"}, "line break"),
+        ({"template": "pbs"}, "one of: mpi"),
+        ({"nodes": 0}, "--nodes is 0"),
+        ({"minutes": 2}, "Give 5 or more"),
+        ({"tasks": 4}, "--template array"),
+        ({"template": "debug", "nodes": 2}, "no MPI ranks"),
+    ],
+)
+def test_refusals(options, cause):
+    with pytest.raises(InputError, match=cause):
+        render_job("demo", RESOURCES, **{"out": "run", **options})
