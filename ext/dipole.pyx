@@ -7,8 +7,12 @@ cos phi_0, sin phi_0, cos step, sin step), and `starts` has one entry more than 
 
 from libc.stdint cimport int64_t, uint8_t
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*) nogil
+
 cdef enum:
     BLOCK = 64
+    AHEAD = 16 * BLOCK
 
 cdef struct Turn:
     double cos
@@ -33,6 +37,13 @@ cdef inline Turn fill_lanes(Turn step, double* cosines, double* sines) noexcept 
             cosines[filled + lane], sines[filled + lane] = turn.cos, turn.sin
         filled, step = 2 * filled, add(step, step)
     return step
+
+
+cdef inline void fetch_ahead(const float* pixels, const uint8_t* kept) noexcept nogil:
+    cdef Py_ssize_t lane
+    for lane in range(0, BLOCK, 16):
+        prefetch(pixels + AHEAD + lane)
+    prefetch(kept + AHEAD)
 
 
 cdef inline void select(
@@ -68,6 +79,7 @@ def project(
             start = starts[ring]
             while start < starts[ring + 1]:
                 size = min(starts[ring + 1] - start, BLOCK)
+                fetch_ahead(&sky[start], &kept[start])
                 select(&sky[start], &kept[start], size, values)
                 for lane in range(size):
                     plain[lane] += values[lane]
@@ -105,6 +117,7 @@ def subtract(
             start = starts[ring]
             while start < starts[ring + 1]:
                 size, pixels = min(starts[ring + 1] - start, BLOCK), &sky[start]
+                fetch_ahead(pixels, &kept[start])
                 for lane in range(size):
                     values[lane] = <float>(
                         pixels[lane] - level - wave.cos * cosines[lane] + wave.sin * sines[lane]

@@ -11,12 +11,9 @@ import numpy as np
 cdef extern from *:
     # Without restrict, the compiler has too many overlaps to rule out and does not vectorise.
     ctypedef double* output "double* __restrict"
+    void prefetch "__builtin_prefetch"(const void*) nogil
 
-ctypedef fused count_t:
-    uint8_t
-    double
-
-ctypedef fused mean_t:
+ctypedef fused real:
     float
     double
 
@@ -26,6 +23,15 @@ cdef enum:
     PARENTS = HALF_SIDE * HALF_SIDE
     AREA = 4 * PARENTS
     LANES = 16
+
+# A tile's southern pixel: its ring, its face's longitude in 45° steps, and its x - y in the face.
+cdef struct Corner:
+    Py_ssize_t ring, octant, east
+
+# A tile's diagonal lies on one ring, where its column x is pixel offset + x. That is negative
+# west of longitude zero, which only the equatorial rings' tiles cross.
+cdef struct Diagonal:
+    Py_ssize_t ring_start, offset
 
 TILE_SIDE = SIDE
 
@@ -41,34 +47,51 @@ cdef inline Py_ssize_t even_bits(Py_ssize_t index) noexcept nogil:
     return packed
 
 
-cdef void gather_tile(
-    const float* sky, Py_ssize_t nside, Py_ssize_t side, Py_ssize_t tile, float* pixels
-) noexcept nogil:
-    """Copy a tile of a RING map into NESTED order. Each of its diagonals is a piece of one ring."""
+cdef inline Corner corner_of(Py_ssize_t tile, Py_ssize_t side, Py_ssize_t nside) noexcept nogil:
     cdef Py_ssize_t face = tile * side * side // (nside * nside)
-    cdef Py_ssize_t corner = tile * side * side % (nside * nside)
-    cdef Py_ssize_t x0 = even_bits(corner), y0 = even_bits(corner >> 1)
-    cdef Py_ssize_t octant = 2 * (face % 4) + (face // 4 != 1)
-    cdef Py_ssize_t diagonal, ring, quarter, start, shifted, offset, first, last, wrap, x
-    for diagonal in range(2 * side - 1):
-        ring = (2 + face // 4) * nside - x0 - y0 - diagonal - 1
-        quarter = min(ring, nside, 4 * nside - ring)
-        shifted = 0
-        if ring < nside:
-            start = 2 * quarter * (quarter - 1)
-        elif ring > 3 * nside:
-            start = 12 * nside * nside - 2 * quarter * (quarter + 1)
-        else:
-            start = 2 * nside * (nside - 1) + 4 * nside * (ring - nside)
-            shifted = (ring - nside) & 1
-        # Column x of the tile is pixel offset + x of the ring; a negative one lies west of phi = 0.
-        offset = (octant * quarter + x0 - y0 - diagonal + shifted - 1) >> 1
-        first, last = max(0, diagonal - side + 1), min(diagonal + 1, side)
-        wrap = min(max(first, -offset), last)
+    cdef Py_ssize_t within = tile * side * side % (nside * nside)
+    cdef Py_ssize_t x = even_bits(within), y = even_bits(within >> 1)
+    return Corner((2 + face // 4) * nside - x - y - 1, 2 * (face % 4) + (face // 4 != 1), x - y)
+
+
+cdef inline Diagonal diagonal_of(Corner corner, Py_ssize_t index, Py_ssize_t nside) noexcept nogil:
+    cdef Py_ssize_t ring = corner.ring - index, quarter = min(ring, nside, 4 * nside - ring)
+    cdef Py_ssize_t start, shifted = 0
+    if ring < nside:
+        start = 2 * quarter * (quarter - 1)
+    elif ring > 3 * nside:
+        start = 12 * nside * nside - 2 * quarter * (quarter + 1)
+    else:
+        start = 2 * nside * (nside - 1) + 4 * nside * (ring - nside)
+        shifted = (ring - nside) & 1
+    return Diagonal(start, (corner.octant * quarter + corner.east - index + shifted - 1) >> 1)
+
+
+cdef void gather_tile(
+    const float* sky, Py_ssize_t nside, Py_ssize_t side, Py_ssize_t tile, Py_ssize_t next_tile,
+    float* pixels,
+) noexcept nogil:
+    """Copy a tile of a RING map into NESTED order, and start fetching the next one."""
+    cdef Corner corner = corner_of(tile, side, nside), ahead = corner_of(next_tile, side, nside)
+    cdef Diagonal diagonal
+    cdef const float* row
+    cdef Py_ssize_t index, first, last, wrap, x
+    for index in range(2 * side - 1):
+        first, last = max(0, index - side + 1), min(index + 1, side)
+        # The processor cannot foresee these short runs, and waiting for them would take most time.
+        diagonal = diagonal_of(ahead, index, nside)
+        row = sky + diagonal.ring_start + diagonal.offset
+        for x in range(first, last, 16):
+            prefetch(row + x)
+        prefetch(row + last - 1)
+
+        diagonal = diagonal_of(corner, index, nside)
+        row = sky + diagonal.ring_start + diagonal.offset
+        wrap = min(max(first, -diagonal.offset), last)
         for x in range(first, wrap):
-            pixels[SPREAD[x] + 2 * SPREAD[diagonal - x]] = sky[start + offset + 4 * quarter + x]
+            pixels[SPREAD[x] + 2 * SPREAD[index - x]] = row[x + 4 * nside]
         for x in range(wrap, last):
-            pixels[SPREAD[x] + 2 * SPREAD[diagonal - x]] = sky[start + offset + x]
+            pixels[SPREAD[x] + 2 * SPREAD[index - x]] = row[x]
 
 
 cdef inline double total(const double* terms, Py_ssize_t size) noexcept nogil:
@@ -88,7 +111,7 @@ cdef inline double total(const double* terms, Py_ssize_t size) noexcept nogil:
 
 
 cdef void merge_means(
-    Py_ssize_t parents, const count_t* counts, const mean_t* means,
+    Py_ssize_t parents, const real* counts, const real* means,
     output parent_counts, output parent_means, output squares, output cubes,
 ) noexcept nogil:
     """Give each parent its count and mean, and its sums of the new detail squared and cubed."""
@@ -163,8 +186,9 @@ def merge_tiles(
     D_a² D_b at [b - 1, a - 1], for a <= b.
     """
     cdef Py_ssize_t top = cells.shape[0] - 2, side = min(nside, SIDE), area = side * side
-    cdef Py_ssize_t t, i, row, level, size
+    cdef Py_ssize_t last = tiles.shape[0] - 1, t, i, row, level, size
     cdef float pixels[AREA]
+    cdef float counts[AREA]
     cdef float pixel
     cdef double terms[PARENTS]
     cdef double levels[2][3 * PARENTS]
@@ -175,12 +199,14 @@ def merge_tiles(
     with nogil:
         for t in range(tiles.shape[0]):
             keep = &kept[t, 0]
-            gather_tile(&sky[0], nside, side, tiles[t], pixels)
+            gather_tile(&sky[0], nside, side, tiles[t], tiles[min(t + 1, last)], pixels)
             for i in range(area):
                 pixel = pixels[i]
-                pixels[i] = pixel if keep[i] else 0
+                counts[i], pixels[i] = keep[i], (pixel if keep[i] else 0)
             size, current = area // 4, levels[0]
-            merge_means(size, keep, &pixels[0], current, current + size, current + 2 * size, terms)
+            merge_means(
+                size, &counts[0], &pixels[0], current, current + size, current + 2 * size, terms
+            )
             cubic[0, 0] += total(terms, size)
             for level in range(1, top):
                 size //= 4

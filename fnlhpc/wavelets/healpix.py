@@ -6,7 +6,7 @@ is A_(j-1) - A_j. The wavelet maps are A_0 ... A_levels, then D_1 ... D_levels, 
 A detail sums to zero over the kept pixels of each parent cell, where every coarser map is constant.
 So a product of three details has zero mean unless its two finest are the same, and every statistic
 is a sum of the few <D_a D_a D_b> with a <= b. The pyramid is always climbed to the top, where the
-last "detail" is a base pixel's mean less the sky's, and the coarsest map is the sum of what is left.
+last "detail" is a base pixel's mean less the sky's, so that each A_j is a sum of details.
 """
 
 from collections.abc import Iterable

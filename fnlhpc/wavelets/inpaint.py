@@ -150,7 +150,7 @@ def _plan_level(grid: _Grid, slots: _Slots) -> tuple[Level, _Grid, _Slots]:
 def _coarsen(grid: _Grid) -> _Grid:
     edges, parent = np.unique(grid.edges // 4, return_inverse=True)
     is_hole = np.logical_and.reduce([grid.is_hole[child::4] for child in range(4)])
-    # Above the twelve base pixels lie three cells of four. They are never holes: see below.
+    # The twelve base pixels merge into three cells that form no grid, so the descent ends there.
     return _Grid(is_hole & (is_hole.size >= 12), edges, np.bincount(parent, grid.edge_pixels))
 
 
