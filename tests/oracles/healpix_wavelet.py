@@ -28,3 +28,13 @@ def third_moments(maps):
     """Return the mean product of every triple of maps, in lexicographic order."""
     pairs = combinations_with_replacement(range(len(maps)), 2)
     return np.concatenate([maps[j:] @ (maps[i] * maps[j]) for i, j in pairs]) / maps.shape[1]
+
+
+def ragged_mask(nside, *, holes=30, radius_deg=5.0):
+    """Return a RING mask with a wavy band and round holes, some of them on awkward pixels."""
+    theta, phi = hp.pix2ang(nside, np.arange(12 * nside**2))
+    mask = np.abs(90 - np.degrees(theta)) > 14 + 6 * np.cos(phi) + 3 * np.sin(5 * phi)
+    pole, three_faces_meet = [0, 0, 1], [5**0.5, 0, 2]
+    for centre in [pole, three_faces_meet, *np.random.default_rng(0).normal(size=(holes, 3))]:
+        mask[hp.query_disc(nside, centre / np.linalg.norm(centre), np.radians(radius_deg))] = False
+    return mask
