@@ -61,7 +61,9 @@ def measure(
     def band_sums(blocks: range) -> np.ndarray:
         with open_band(plan, blocks, fields) as band:
             here = (kept[block] for block in synthesize_blocks(band, sources))
-            sums = [sum_triples(band.columns, shares, k.columns, k.weights, k.pattern) for k in here]
+            sums = [
+                sum_triples(band.columns, shares, k.columns, k.weights, k.pattern) for k in here
+            ]
         return np.sum(sums, axis=0)
 
     bands = [b for b in split_into_bands(plan, fields) if any(kept[i].columns.size for i in b)]

@@ -1,0 +1,3 @@
+from fnlhpc.cli.main import main
+
+main()

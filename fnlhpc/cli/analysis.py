@@ -1,0 +1,77 @@
+"""Commands that answer a question in seconds. Under a launcher, root alone does the work."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fnlhpc
+from fnlhpc.cli import tables
+from fnlhpc.cli.options import Config, Directory, Json, Threads, on_job, show
+from fnlhpc.errors import InputError
+
+
+def forecast(config: Config, as_json: Json = False) -> None:
+    """Print the Fisher bound and each wavelet's expected error, with no simulation."""
+    with on_job() as (is_root, _):
+        if is_root:
+            show(fnlhpc.forecast(config), tables.forecast, as_json=as_json)
+
+
+def estimate(
+    directory: Directory,
+    maps: Annotated[list[str], Argument(metavar="MAP...", help="HEALPix FITS maps.")],
+    unit: Annotated[str | None, Option(help="K, mK or uK, where the header has none.")] = None,
+    ordering: Annotated[str | None, Option(help="RING or NESTED, likewise.")] = None,
+    lensing_isw: Annotated[
+        bool | None,
+        Option(
+            "--lensing-isw/--no-lensing-isw",
+            help="Whether to subtract the lensing-ISW shift, which a real sky has.",
+            show_default=False,
+        ),
+    ] = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Measure f_NL in other maps with a trained run."""
+    with on_job(threads) as (is_root, nthreads):
+        if not is_root:
+            return
+        trained = fnlhpc.load(directory, threads=nthreads)
+        results: list[dict[str, Any]] = []
+        for path in maps:
+            try:
+                options = {"unit": unit, "ordering": ordering, "key_prefix": "--"}
+                results.append(trained.estimate(path, lensing_isw=lensing_isw, **options))  # type: ignore[arg-type]
+            except InputError as error:  # one bad map must not cost the others their results
+                results.append({"map": path, "refused": str(error)})
+        refusals = [result["refused"] for result in results if "refused" in result]
+        if len(refusals) < len(results):
+            show(results, tables.many_results, as_json=as_json)
+        if refusals:
+            raise InputError("\n".join(refusals))
+
+
+def mock(
+    config: Config,
+    out: Annotated[Path, Option(metavar="MAP.fits", help="The file to write.")],
+    fnl: Annotated[float, Option(help="The true f_NL.")] = 0.0,
+    seed: Annotated[int, Option(help="Chooses the Gaussian sky and the noise.")] = 0,
+    threads: Threads = None,
+) -> None:
+    """Write a simulated observation with a known f_NL."""
+    with on_job(threads) as (is_root, nthreads):
+        if is_root:
+            fnlhpc.mock(config, out, fnl=fnl, seed=seed, nthreads=nthreads)
+
+
+def compare(
+    first: Annotated[Path, Argument(metavar="DIR1", help="A trained run.")],
+    second: Annotated[Path, Argument(metavar="DIR2", help="Another, with the same seed.")],
+    as_json: Json = False,
+) -> None:
+    """Print the difference in f_NL between two runs, and its scatter on shared skies."""
+    with on_job() as (is_root, _):
+        if is_root:
+            show(fnlhpc.compare(first, second), tables.comparison, as_json=as_json)

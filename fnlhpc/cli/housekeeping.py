@@ -1,0 +1,95 @@
+"""Commands that prepare a run or look after it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fnlhpc.cli.options import Config, Directory, Json, on_job, show
+
+
+def init(
+    preset: Annotated[
+        str, Argument(metavar="PRESET", help="demo, wmap7-like, planck-like, paper or wmap7.")
+    ],
+) -> None:
+    """Print a preset as a TOML file to edit."""
+    with on_job():
+        from fnlhpc.config.load import preset_text
+
+        print(preset_text(preset), end="")
+
+
+def fetch(
+    dataset: Annotated[str, Argument(metavar="DATASET", help="wmap7 or elsner.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default data/DATASET.")] = None,
+    mirror: Annotated[str | None, Option(metavar="URL", help="A folder with the files.")] = None,
+    count: Annotated[int | None, Option(help="How many of elsner's pairs.")] = None,
+) -> None:
+    """Download public data."""
+    with on_job() as (is_root, _):
+        from fnlhpc.files.fetch import fetch as download
+
+        if is_root:
+            print(*download(dataset, out, mirror=mirror, count=count), sep="\n")
+
+
+def job(
+    config: Config,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/CONFIG.")] = None,
+    template: Annotated[str, Option(help="mpi, hybrid, array or debug.")] = "mpi",
+    nodes: int = 1,
+    ranks_per_node: Annotated[int | None, Option(help="By default, as fit this node.")] = None,
+    threads: Annotated[int | None, Option(help="Threads of each rank or task.")] = None,
+    tasks: Annotated[int | None, Option(help="Tasks in the job array.")] = None,
+    minutes: Annotated[int | None, Option(help="By default, twice the estimate.")] = None,
+    name: Annotated[str | None, Option(help="The job's name.")] = None,
+    partition: str | None = None,
+    account: str | None = None,
+    mpi: Annotated[str, Option(help="The value of srun's --mpi.")] = "pmi2",
+) -> None:
+    """Print a SLURM script, with time and memory estimated from the configuration."""
+    with on_job():
+        from fnlhpc.cluster.job import render_job
+        from fnlhpc.config.load import load_config
+        from fnlhpc.pipeline.counts import resolve_counts, resources_of
+
+        script = render_job(
+            config,
+            resources_of(resolve_counts(load_config(config))),
+            out=out or Path("runs", Path(config).stem),
+            template=template,
+            nodes=nodes,
+            ranks_per_node=ranks_per_node,
+            threads=threads,
+            tasks=tasks,
+            minutes=minutes,
+            name=name,
+            partition=partition,
+            account=account,
+            mpi=mpi,
+        )
+        print(script, end="")
+
+
+def status(directory: Directory, as_json: Json = False) -> None:
+    """Show a run's progress and the time left."""
+    with on_job():
+        from fnlhpc.cluster.status import format_status, read_status
+        from fnlhpc.store.directory import RunDirectory
+
+        state = read_status(RunDirectory(directory))
+        show(asdict(state), lambda _: format_status(state), as_json=as_json)
+
+
+def doctor() -> None:
+    """Check the MPI library, launcher, threads and instruction set."""
+    from fnlhpc.cluster.doctor import diagnose, format_findings
+    from fnlhpc.cluster.launcher import find_launcher
+
+    findings, launcher = diagnose(), find_launcher()
+    if launcher is None or launcher.rank == 0:
+        print(format_findings(findings))
+    raise typer.Exit(any(finding.problem for finding in findings))

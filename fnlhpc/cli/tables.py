@@ -1,0 +1,129 @@
+"""Results as plain text."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Results = dict[str, Any]
+
+_CONTAMINANTS = {"lensing_isw": "lensing-ISW", "point_sources": "sources", "template": "template"}
+
+
+def results(result: Results) -> str:
+    headline, estimators = result["estimators"][result["headline"]], result["estimators"]
+    digits = _digits(headline["sigma"])
+    if headline["fnl"] is None:
+        answer = f"σ(f_NL) = {_with_error(headline, 'sigma', digits)} ({result['headline']})"
+    else:
+        low, high = (f"{end:.{digits}f}" for end in headline["interval95"])
+        answer = (
+            f"{result['map']}\nf_NL = {headline['fnl']:.{digits}f} ± "
+            f"{headline['sigma_at_fnl']:.{digits}f}, 95% interval {low} to {high} "
+            f"({result['headline']})"
+        )
+    shown = [
+        name
+        for name in _CONTAMINANTS
+        if any(entry["shifts"][name]["shift"] is not None for entry in estimators.values())
+    ]
+    measured = ["f_NL", "raw", "95% interval"] if headline["fnl"] is not None else []
+    header = ["estimator", *measured, "σ at f_NL = 0", *(_CONTAMINANTS[name] for name in shown)]
+    rows = [[name, *_cells(entry, shown, digits)] for name, entry in estimators.items()]
+    return "\n".join([answer, "", _table(header, rows), "", *_notes(result, digits)])
+
+
+def many_results(listed: list[Results]) -> str:
+    return "\n\n".join(results(result) for result in listed if "refused" not in result)
+
+
+def forecast(result: Results) -> str:
+    digits = _digits(result["sigma"]) + 1
+    rows = [
+        [name, "", "", "from simulations only"]
+        if bank["sigma"] is None
+        else [name, bank["filters"], bank["statistics"], f"{bank['sigma']:.{digits}f}"]
+        for name, bank in result["banks"].items()
+    ]
+    return (
+        f"Fisher bound: σ(f_NL) = {result['sigma']:.{digits}f} for l = {result['lmin']} to "
+        f"{result['lmax']} and f_sky = {result['f_sky']:.3f}\n"
+        f"Lensing-ISW shifts a real sky by {result['lensing_isw_shift']:+.{digits}f}\n\n"
+        + _table(["wavelet", "filters", "statistics", "expected σ"], rows)
+    )
+
+
+def comparison(result: Results) -> str:
+    rows = []
+    for name, entry in result["estimators"].items():
+        digits = _digits(entry["scatter"])
+        difference, significance = entry["difference"], entry["significance"]
+        rows.append(
+            [
+                name,
+                "no map" if difference is None else f"{difference:+.{digits}f}",
+                _with_error(entry, "scatter", digits),
+                "" if significance is None else f"{significance:+.1f}σ",
+            ]
+        )
+    table = _table(["estimator", "DIR2 − DIR1", "scatter", "significance"], rows)
+    return f"{table}\n\nThe scatter is from {result['shared_skies']} skies. {result['noise']}"
+
+
+def scan(banks: dict[str, list[Results]]) -> str:
+    header = ["wavelet", "hidden", "classes", "ln evidence", "held-out accuracy", "σ"]
+    rows = [
+        [
+            name,
+            line["hidden_nodes"],
+            line["classes"],
+            "{value:.1f} ± {error:.1f}".format(**line["log_evidence"]),
+            f"{line['held_out_rate']:.3f}",
+            "{value:.2f} ± {error:.2f}".format(**line["sigma"]),
+        ]
+        for name, lines in banks.items()
+        for line in lines
+    ]
+    return _table(header, rows)
+
+
+def _cells(entry: Results, contaminants: list[str], digits: int) -> Iterator[str]:
+    if entry["fnl"] is not None:
+        yield _with_error(entry, "fnl", digits)
+        yield f"{entry['fnl_raw']:.{digits}f}"
+        yield " to ".join(f"{end:.{digits}f}" for end in entry["interval95"])
+    yield _with_error(entry, "sigma", digits)
+    for shift in map(entry["shifts"].get, contaminants):
+        mark = "*" if shift["subtracted"] else " "
+        yield "unknown " if shift["shift"] is None else f"{shift['shift']:+.{digits}f}{mark}"
+
+
+def _notes(result: Results, digits: int) -> Iterator[str]:
+    yield f"The Fisher bound is {result['bound']:.{digits}f}. In the table, ± is Monte Carlo error."
+    shifts = result["estimators"][result["headline"]]["shifts"]
+    if shifts["lensing_isw"]["subtracted"]:
+        yield "Shifts marked * are subtracted from f_NL; the others are not."
+    elif result["map"] and any(shift["shift"] is not None for shift in shifts.values()):
+        yield "No shift is subtracted from f_NL."
+    if error := shifts["point_sources"].get("amplitude_error_uk3"):
+        amplitude = shifts["point_sources"]["amplitude_uk3"]
+        yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."
+    if result["checks"]:
+        yield "The map passes the data checks, which does not mean that it is free of foregrounds."
+
+
+def _digits(sigma: float) -> int:
+    """Return the decimals that give σ three significant figures."""
+    return max(2 - math.floor(math.log10(sigma)), 0) if sigma > 0 else 1
+
+
+def _with_error(entry: Results, key: str, digits: int) -> str:
+    return f"{entry[key]:.{digits}f} ± {entry[f'{key}_error']:.{digits}f}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = [list(map(str, row)) for row in (header, *rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in lines
+    )

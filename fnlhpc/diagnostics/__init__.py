@@ -1,0 +1,1 @@
+"""Whether a map resembles the simulations, and how contaminants shift an estimate."""

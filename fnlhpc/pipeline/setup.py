@@ -1,0 +1,150 @@
+"""All that a run computes once, stores, and always reads back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fnlhpc.cache import cached_theory
+from fnlhpc.config.schema import Config
+from fnlhpc.diagnostics.pattern import PatternModel, pattern_model
+from fnlhpc.diagnostics.scales import BandModel, band_edges
+from fnlhpc.pipeline.banks import (
+    Bank,
+    Survey,
+    design_windows,
+    fisher_bound,
+    hw_levels,
+    in_order,
+    isotropic_bank,
+)
+from fnlhpc.pipeline.inputs import Inputs
+from fnlhpc.pipeline.measured_noise import measure_noise
+from fnlhpc.pipeline.simulator import Simulator, SkyModel, build_sky_model, signal_spectrum
+from fnlhpc.sky.instrument import mean_beam
+from fnlhpc.sky.noise import declared_noise
+from fnlhpc.theory import bispectrum
+from fnlhpc.theory.fisher import multipole_shares
+from fnlhpc.theory.model import Theory
+from fnlhpc.wavelets import healpix
+from fnlhpc.wavelets.analyser import Design, band_means
+from fnlhpc.wavelets.moments import Layout
+
+# Raise this with any change that alters a stored simulation's statistics beyond rounding.
+NUMERICS_VERSION = 1
+
+_NOISE_MAPS = 32  # their own scatter adds 1/32 of the noise's variance to the linear term's
+_NORMALISING_SKIES = 4
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The simulator's model, the analysis's design, and theory. `banks` has the headline's first."""
+
+    sky: SkyModel
+    design: Design
+    banks: dict[str, Bank]
+    lmin: int
+    bound: float
+    bands: BandModel
+    pattern: PatternModel
+
+    @property
+    def headline_bank(self) -> str:
+        return next(iter(self.banks))
+
+
+def theory_for(inputs: Inputs) -> Theory:
+    return cached_theory(inputs.cosmology, lmax=inputs.lmax, lmax_spectra=3 * inputs.nside - 1)
+
+
+def build_simulator(config: Config, inputs: Inputs, theory: Theory, *, seed: int) -> Simulator:
+    return Simulator(build_sky_model(config, inputs, theory), config.simulations, seed=seed)
+
+
+def build_survey(config: Config, inputs: Inputs, theory: Theory) -> Survey:
+    """Return the run's spectra, with the noise measured from users' noise maps if there are any."""
+    instrument, lmax = inputs.instrument, inputs.lmax
+    if config.simulations.noise_maps:
+        simulator = build_simulator(config, inputs, theory, seed=config.seed)
+        noise = measure_noise(instrument, _noise_maps(simulator), lmax)
+    else:
+        noise = declared_noise(instrument, lmax)
+    cl, beam = signal_spectrum(config, theory), mean_beam(instrument)
+    return Survey(inputs.lmin, instrument.f_sky, cl[: lmax + 1], beam[: lmax + 1], noise)
+
+
+def build_setup(config: Config, inputs: Inputs) -> Setup:
+    theory, nside, mask = theory_for(inputs), inputs.nside, inputs.instrument.mask
+    survey = build_survey(config, inputs, theory)
+    simulator = build_simulator(config, inputs, theory, seed=config.seed)
+    windows = design_windows(config.analysis, theory, survey)
+    banks = {name: isotropic_bank(bank, theory, survey) for name, bank in windows.items()}
+    levels, energy = hw_levels(config.analysis, nside), None
+    pyramid = healpix.plan_pyramid(mask, nside, levels=levels or 1)
+    if levels:
+        banks["hw"] = _healpix_bank(pyramid, simulator)
+        if survey.noise.pattern.size > 1:
+            energy = healpix.noise_energy(pyramid, _noise_maps(simulator))
+    edges = band_edges(inputs.lmin, inputs.lmax)
+    design = Design(nside, inputs.lmax, mask, survey.noise.pattern, windows, levels, energy, edges)
+    bound = fisher_bound(theory, survey)
+    return Setup(
+        sky=simulator.model,
+        design=design,
+        banks={name: banks[name] for name in in_order(config.analysis)},
+        lmin=inputs.lmin,
+        bound=bound,
+        bands=_band_model(theory, survey, edges),
+        pattern=_pattern_model(theory, survey, simulator, pyramid, design.fine_nside, bound),
+    )
+
+
+def _noise_maps(simulator: Simulator) -> Iterator[np.ndarray]:
+    count = min(_NOISE_MAPS, len(simulator.noise_files) or _NOISE_MAPS)
+    return (simulator.noise("setup", index) for index in range(count))
+
+
+def _healpix_bank(pyramid: healpix.PyramidPlan, simulator: Simulator) -> Bank:
+    skies = (simulator.parts("setup_gaussian", index)[0] for index in range(_NORMALISING_SKIES))
+    levels = pyramid.levels
+    sigma = healpix.model_sigma(pyramid, skies)
+    return Bank(Layout(healpix.triples(levels), healpix.linear_term_matrix(levels), sigma))
+
+
+def _band_model(theory: Theory, survey: Survey, edges: np.ndarray) -> BandModel:
+    shares = multipole_shares(
+        bispectrum.local(theory), beam=survey.beam, observed_cl=survey.observed_cl, lmin=survey.lmin
+    )
+    total = band_means(survey.observed_cl, edges)
+    return BandModel(
+        edges=edges,
+        noise_fraction=band_means(survey.noise.spectrum, edges) / total,
+        white_noise_gain=band_means(np.ones(edges[-1]), edges) / total,
+        fisher_share=np.add.reduceat(shares, edges[:-1]),
+    )
+
+
+def _pattern_model(
+    theory: Theory,
+    survey: Survey,
+    simulator: Simulator,
+    pyramid: healpix.PyramidPlan,
+    fine_nside: int,
+    bound: float,
+) -> PatternModel:
+    pixel_area = 4 * np.pi / simulator.model.instrument.npix
+    area = pixel_area * healpix.cell_counts(pyramid, fine_nside)
+    noise = healpix.fine_variance(pyramid, simulator.noise("setup", 0), nside_out=fine_nside)
+    variance = np.average(noise, weights=area)
+    # Where the run has no noise, suppose it white: the finest detail keeps 3/4 of its variance.
+    white = np.full(survey.beam.size, pixel_area / 0.75)
+    return pattern_model(
+        bispectrum.local(theory),
+        cell_area=area,
+        beam=survey.beam,
+        observed_cl=survey.observed_cl,
+        noise_per_variance=survey.noise.spectrum / variance if variance else white,
+        lmin=survey.lmin,
+        bound=bound,
+    )

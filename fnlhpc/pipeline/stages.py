@@ -1,0 +1,174 @@
+"""The stages of a run: set up, simulate, train and report. Every rank calls them together."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from fnlhpc.cluster.resources import check_memory
+from fnlhpc.config.load import dump_config, load_config
+from fnlhpc.config.schema import Config
+from fnlhpc.errors import InputError
+from fnlhpc.estimators import architecture
+from fnlhpc.estimators.training import Estimator
+from fnlhpc.parallel import Communicator
+from fnlhpc.pipeline.checks import MismatchError, refuse_wrong_unit
+from fnlhpc.pipeline.chunks import compute_missing, gather
+from fnlhpc.pipeline.counts import has_own_maps, require_enough, resources_of, wanted_counts
+from fnlhpc.pipeline.ensemble import Ensemble, read_ensemble
+from fnlhpc.pipeline.inputs import Inputs, load_inputs, simulation_fingerprint
+from fnlhpc.pipeline.models import (
+    Models,
+    train_estimators,
+    training_key,
+    training_options,
+    training_prior,
+)
+from fnlhpc.pipeline.setup import NUMERICS_VERSION, Setup, build_setup
+from fnlhpc.pipeline.shifts import simulate_hw_sources
+from fnlhpc.pipeline.simulator import Simulator
+from fnlhpc.pipeline.trained import TrainedRun
+from fnlhpc.progress import Progress, announce
+from fnlhpc.store.directory import RunDirectory
+from fnlhpc.wavelets.analyser import Record, analyse, build_analyser
+
+
+@dataclass(frozen=True)
+class Job:
+    """A configuration at work in its directory."""
+
+    config: Config
+    fingerprint: dict[str, str]
+    directory: RunDirectory
+    comm: Communicator
+    nthreads: int
+
+    @cached_property
+    def setup(self) -> Setup:
+        """Read back from the store, so that every rank and every restart uses the same bits."""
+        return self.comm.on_root(lambda: self.directory.read_setup(Setup))
+
+    def ensemble(self) -> Ensemble:
+        own_maps = has_own_maps(self.config)
+        return self.comm.on_root(lambda: read_ensemble(self.directory, own_maps=own_maps))
+
+
+def open_job(config: Config, directory: RunDirectory, *, comm: Communicator, nthreads: int) -> Job:
+    """Refuse what can be refused before anything is written."""
+    check_memory(comm.on_root(lambda: resources_of(config)), comm=comm, nthreads=nthreads)
+    fingerprint = comm.on_root(lambda: simulation_fingerprint(config))
+    fingerprint["numerics_version"] = str(NUMERICS_VERSION)
+    return Job(config, fingerprint, directory, comm, nthreads)
+
+
+def set_up(job: Job, *, will_train: bool) -> None:
+    """Store the set-up, or check that the stored one fits. The caller holds the lock."""
+    config, directory = job.config, job.directory
+
+    def on_root() -> None:
+        directory.check_fingerprint(job.fingerprint)
+        inputs, is_new = load_inputs(config), not directory.setup.exists()
+        if is_new:
+            announce(f"Setting up nside {inputs.nside}, lmax {inputs.lmax}")
+        setup = build_setup(config, inputs) if is_new else directory.read_setup(Setup)
+        if inputs.sky:
+            refuse_wrong_unit(setup, inputs.sky)
+        if will_train:
+            require_enough(config, setup.banks)
+        if is_new:
+            directory.write_setup(setup, job.fingerprint)
+        directory.write(directory.config, dump_config(config))
+
+    job.comm.on_root(on_root)
+
+
+def simulate(job: Job, task: tuple[int, int] | None = None) -> None:
+    """Make the simulations that the directory lacks, or one array task's share of them."""
+
+    def make_compute() -> Callable[[str, int], Record]:
+        simulator = Simulator(job.setup.sky, job.config.simulations, seed=job.config.seed)
+        analyser = build_analyser(job.setup.design)
+        return lambda kind, index: analyse(analyser, simulator.parts(kind, index))
+
+    wanted = wanted_counts(job.config)
+    compute_missing(
+        job.directory, wanted, make_compute, comm=job.comm, nthreads=job.nthreads, task=task
+    )
+
+
+def gather_statistics(job: Job) -> None:
+    gather(job.directory, wanted_counts(job.config), comm=job.comm)
+
+
+def train(job: Job) -> dict[str, Any]:
+    """Gather the statistics, train unless nothing has changed, and measure the channels' map."""
+    config, directory, comm = job.config, job.directory, job.comm
+    gather_statistics(job)
+    estimators = comm.on_root(lambda: _still_valid(job))
+    estimators = estimators or train_estimators(config, job.setup, job.ensemble(), comm=comm)
+    hw_sources = simulate_hw_sources(config, job.setup, comm=comm)
+
+    def on_root() -> dict[str, Any]:
+        inputs = load_inputs(config)
+        for stale in (directory.results, directory.report):
+            stale.unlink(missing_ok=True)
+        directory.write_models(
+            Models(dump_config(config), estimators, inputs.template_uk, hw_sources)
+        )
+        return _write_results(job, inputs)
+
+    return comm.on_root(on_root)
+
+
+def report(job: Job) -> None:
+    pass
+
+
+def scan(job: Job, hidden_nodes: Sequence[int], classes: Sequence[int]) -> dict[str, list[Any]]:
+    """Compare architectures for each bank, and store the table for the report."""
+    config, comm = job.config, job.comm
+    for nodes, count in product(hidden_nodes, classes):  # the configuration's limits apply
+        tables = config.model_dump(mode="json", exclude_none=True)
+        load_config(tables | {"network": {"hidden_nodes": nodes, "classes": count}})
+    gather_statistics(job)
+    ensemble, lines = job.ensemble(), {}
+    with Progress("Scanning", len(job.setup.banks), comm=comm) as progress:
+        for done, (name, bank) in enumerate(job.setup.banks.items(), 1):
+            found = architecture.scan(
+                ensemble.simulations(name, bank.layout),
+                training_prior(config, bank),
+                training_options(config, name),
+                hidden_nodes=hidden_nodes,
+                classes=classes,
+                bound=job.setup.bound,
+                comm=comm,
+            )
+            lines[name] = list(map(asdict, found))
+            progress.update(done)
+    stored = json.dumps({"training": training_key(config), "wavelets": lines}, indent=2)
+    comm.on_root(lambda: job.directory.write(job.directory.path / "scan.json", stored))
+    return lines
+
+
+def _still_valid(job: Job) -> dict[str, Estimator] | None:
+    with suppress(InputError):
+        stored = job.directory.read_models(Models)
+        if training_key(stored.config) == training_key(job.config):
+            return stored.estimators
+    return None
+
+
+def _write_results(job: Job, inputs: Inputs) -> dict[str, Any]:
+    """A map that fails the checks leaves the figures that say why, and no f_NL."""
+    trained, failure = TrainedRun(job.directory.path, nthreads=job.nthreads), None
+    try:
+        results = trained.measure(inputs.sky, is_channel=True) if inputs.sky else trained.describe()
+    except MismatchError as error:
+        results, failure = trained.describe() | {"checks": error.checks}, error
+    job.directory.write(job.directory.results, json.dumps(results, indent=2) + "\n")
+    if failure:
+        raise failure
+    return results

@@ -1,0 +1,200 @@
+"""A trained run, applied to maps. Nothing here writes to its directory."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fnlhpc.diagnostics.contaminants import mean_shift
+from fnlhpc.errors import InputError
+from fnlhpc.estimators.estimate import Widening, estimate
+from fnlhpc.pipeline import shifts
+from fnlhpc.pipeline.checks import Checker, refuse_wrong_unit
+from fnlhpc.pipeline.counts import has_own_maps, wanted_counts
+from fnlhpc.pipeline.ensemble import read_ensemble
+from fnlhpc.pipeline.inputs import ObservedMap, read_sky
+from fnlhpc.pipeline.models import Models, training_prior
+from fnlhpc.pipeline.results import describe_estimate, describe_estimator
+from fnlhpc.pipeline.setup import Setup
+from fnlhpc.store.directory import RunDirectory
+from fnlhpc.wavelets.analyser import Analyser, Record, analyse, bank_moments, build_analyser
+from fnlhpc.wavelets.moments import Moments
+
+# Below this share of σ, it does not matter whether a map of unknown origin is lensed.
+NEGLIGIBLE_SHIFT = 0.1
+
+
+class TrainedRun:
+    """The estimators of a run directory, ready for any map from the same instrument."""
+
+    def __init__(self, path: str | os.PathLike[str], *, nthreads: int = 1) -> None:
+        directory, self._nthreads = RunDirectory(Path(path)), nthreads
+        self.models = directory.read_models(Models)
+        self.setup = directory.read_setup(Setup)
+        self.config = self.models.config
+        self.headline = f"{self.setup.headline_bank}/nn"
+        self.ensemble = read_ensemble(directory, own_maps=has_own_maps(self.config))
+        self.simulations = {
+            name: self.ensemble.simulations(name, bank.layout)
+            for name, bank in self.setup.banks.items()
+        }
+        self._widening, self._lensing = {}, {}
+        for name, estimator in self.models.estimators.items():
+            bank, simulations = self.setup.banks[_bank(name)], self.simulations[_bank(name)]
+            prior = training_prior(self.config, bank)
+            self._widening[name] = Widening(estimator, simulations, prior)
+            self._lensing[name] = shifts.lensing_shift(estimator, simulations, bank.lensing_isw)
+
+    @cached_property
+    def analyser(self) -> Analyser:
+        return build_analyser(self.setup.design)
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.setup, self.ensemble)
+
+    def estimate(
+        self,
+        sky: str | os.PathLike[str] | np.ndarray,
+        *,
+        unit: str | None = None,
+        ordering: str | None = None,
+        lensing_isw: bool | None = None,
+        key_prefix: str = "",
+    ) -> dict[str, Any]:
+        """Return the results for a FITS file or an array, laid out as results.json is.
+
+        An array needs `unit`, and is RING unless `ordering` says otherwise. `lensing_isw` says
+        whether to subtract that shift: True for a real sky, False for most simulated ones.
+        """
+        model, channels = self.setup.sky, self.config.channel
+        is_path = not isinstance(sky, np.ndarray) and isinstance(sky, str | os.PathLike)
+        own = [c for c in channels if is_path and c.map and c.map.resolve() == Path(sky).resolve()]  # type: ignore[arg-type]
+        if own and len(channels) == 1:
+            unit, ordering = unit or own[0].unit, ordering or own[0].ordering
+        observed = read_sky(
+            sky,
+            model.instrument,
+            unit=unit,
+            ordering=ordering,
+            column=own[0].column if own else None,
+            frame=model.frame,
+            pixel_window=model.pixel_window,
+            key_prefix=key_prefix,
+        )
+        return self.measure(observed, is_channel=bool(own), lensing_isw=lensing_isw)
+
+    def measure(
+        self, sky: ObservedMap, *, is_channel: bool, lensing_isw: bool | None = None
+    ) -> dict[str, Any]:
+        """Return the results for a map that has been read, or raise if it fails the checks."""
+        subtract = self._subtracts_lensing(sky, is_channel) if lensing_isw is None else lensing_isw
+        refuse_wrong_unit(self.setup, sky)
+        record = self._analyse(sky.values_uk)
+        moments = self._by_bank(record)
+        checks = self.checker.check(record, fnl=self._best_fit(moments), source=sky.source)
+        template = self.models.template_uk
+        cleaned = (
+            None if template is None else self._by_bank(self._analyse(sky.values_uk - template))
+        )
+        results = self.describe(moments) | {"map": sky.source, "checks": checks}
+        for name, result in results["estimators"].items():
+            bank, widening = _bank(name), self._widening[name]
+            offset = self.setup.banks[bank].lensing_isw if subtract else None
+            result |= describe_estimate(widening.estimate(moments[bank], offset=offset))
+            result["shifts"]["lensing_isw"]["subtracted"] = offset is not None
+            if cleaned:
+                without = widening.estimate(cleaned[bank], offset=offset).fnl[0]
+                result["shifts"]["template"] = shifts.entry(result["fnl"] - float(without))
+        return results
+
+    def describe(self, moments: dict[str, Moments] | None = None) -> dict[str, Any]:
+        """Return the results that need no map. A map's `moments` serve to fit point sources."""
+        design, template = self.setup.design, self.models.template_uk
+        foreground = None if template is None or moments else self._analyse(template)
+        sources = self._point_source_shifts(moments)
+        estimators = {}
+        for name, estimator in self.models.estimators.items():
+            by_template = shifts.entry(None, reason="contaminants.template is not set")
+            if foreground:
+                cubic = foreground[f"{_bank(name)}/cubic"][0]
+                by_template = shifts.entry(
+                    mean_shift(estimator, self.simulations[_bank(name)], cubic)
+                )
+            estimators[name] = describe_estimator(estimator) | {
+                "shifts": {
+                    "lensing_isw": dict(self._lensing[name]),
+                    "point_sources": sources[name],
+                    "template": by_template,
+                }
+            }
+        return {
+            "map": None,
+            "bound": self.setup.bound,
+            "headline": self.headline,
+            "estimators": estimators,
+            "checks": None,
+            "nside": design.nside,
+            "lmin": self.setup.lmin,
+            "lmax": design.lmax,
+            "f_sky": self.setup.sky.instrument.f_sky,
+            "simulations": wanted_counts(self.config),
+        }
+
+    def _analyse(self, sky: np.ndarray) -> Record:
+        return analyse(self.analyser, [sky], nthreads=self._nthreads)
+
+    def _by_bank(self, record: Record) -> dict[str, Moments]:
+        stacked = {name: values[None] for name, values in record.items()}
+        return {bank: bank_moments(stacked, bank) for bank in self.setup.banks}
+
+    def _best_fit(self, moments: dict[str, Moments]) -> float:
+        """Return the f_NL at which to check a map: zero if no f_NL can explain it."""
+        bank = self.setup.headline_bank
+        linear = self.models.estimators[f"{bank}/wls"]
+        result = estimate(linear, moments[bank], self.setup.banks[bank].layout)
+        return 0.0 if result.near_edge[0] else float(result.fnl[0])
+
+    def _subtracts_lensing(self, sky: ObservedMap, is_channel: bool) -> bool:
+        if self.config.analysis.lensing_isw is not None:
+            return self.config.analysis.lensing_isw
+        if sky.is_mock or is_channel:
+            return self.config.cosmology.lensed and not sky.is_mock
+        shift, sigma = (
+            self._lensing[self.headline]["shift"],
+            self.models.estimators[self.headline].sigma,
+        )
+        if abs(shift or 0) > NEGLIGIBLE_SHIFT * sigma.value:
+            raise InputError(
+                f"{sky.source}: a real sky's lensing-ISW bispectrum shifts f_NL by {shift:+.3g}, "
+                f"which is {abs(shift) / sigma.value:.2g}σ, and most simulated skies lack it. Say "
+                "which this is: --lensing-isw to subtract it, or --no-lensing-isw (from Python, "
+                "lensing_isw=True or False)."
+            )
+        return False
+
+    def _point_source_shifts(self, moments: dict[str, Moments] | None) -> dict[str, shifts.Entry]:
+        setting, estimators = self.config.contaminants.point_sources, self.models.estimators
+        amplitude, reason = None, "contaminants.point_sources is not set"
+        if setting == "fit":
+            reason = "fitting point sources needs a map, and the smhw or matched wavelets"
+            amplitude = (
+                shifts.fit_point_sources(self.setup, self.simulations, moments) if moments else None
+            )
+        elif setting is not None:
+            amplitude = (float(setting), 0.0)
+        if amplitude is None:
+            return {name: shifts.entry(None, reason=reason) for name in estimators}
+        results = {}
+        for name, estimator in estimators.items():
+            theory = self.setup.banks[_bank(name)].point_sources
+            templates = np.asarray(self.models.hw_sources) if theory is None else theory[None]
+            simulations = self.simulations[_bank(name)]
+            results[name] = shifts.point_source_shift(estimator, simulations, templates, amplitude)
+        return results
+
+
+def _bank(estimator_name: str) -> str:
+    return estimator_name.partition("/")[0]

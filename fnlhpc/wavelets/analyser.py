@@ -1,0 +1,160 @@
+"""The one function from a map to its statistics, shared by the data and every simulation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from fnlhpc.harmonics.alm import cross_spectrum
+from fnlhpc.harmonics.bands import Filters, as_filters
+from fnlhpc.harmonics.plan import TransformPlan, healpix_plan
+from fnlhpc.harmonics.transforms import analysis
+from fnlhpc.wavelets import healpix, isotropic
+from fnlhpc.wavelets.dipole import DipolePlan, plan_dipole, remove_dipole
+from fnlhpc.wavelets.inpaint import InpaintingPlan, inpaint, plan_inpainting
+from fnlhpc.wavelets.moments import (
+    PAIR_MIXTURES,
+    Moments,
+    concatenate,
+    pair_coefficients,
+    pair_polynomial,
+)
+
+Record = dict[str, np.ndarray]
+
+_FINE_VARIANCE_NSIDE = 8
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that decides a map's statistics.
+
+    Attributes
+    ----------
+    mask : (npix,) bool
+    noise_pattern : (npix,) float32, or (1,) where the noise is even
+        v(p)/v̄ − 1, for the linear term.
+    windows : dict of (filters, lmax + 1)
+        The isotropic banks, by name.
+    hw_levels, noise_energy
+        The HEALPix wavelet's steps, 0 to leave it out, and its noise pattern.
+    band_edges : (bands + 1,) int
+        The first l of each band whose power the data checks follow, then lmax + 1.
+    """
+
+    nside: int
+    lmax: int
+    mask: np.ndarray
+    noise_pattern: np.ndarray
+    windows: dict[str, np.ndarray]
+    hw_levels: int
+    noise_energy: healpix.NoiseEnergy | None
+    band_edges: np.ndarray
+
+    @property
+    def fine_nside(self) -> int:
+        """The grid on which the finest scale's variance is followed."""
+        return min(_FINE_VARIANCE_NSIDE, self.nside // 4)
+
+
+@dataclass(frozen=True)
+class Analyser:
+    """A design with its tables built. Threads may share it."""
+
+    design: Design
+    plan: TransformPlan
+    dipole: DipolePlan
+    inpainting: InpaintingPlan
+    pyramid: healpix.PyramidPlan
+    kept: list[isotropic.KeptColumns]
+    filters: dict[str, Filters]
+
+
+def build_analyser(design: Design) -> Analyser:
+    plan = healpix_plan(design.nside, design.lmax)
+    pattern = np.ascontiguousarray(np.broadcast_to(design.noise_pattern, design.mask.shape))
+    weights = design.mask.astype(np.float32)
+    return Analyser(
+        design=design,
+        plan=plan,
+        dipole=plan_dipole(design.mask, design.nside),
+        inpainting=plan_inpainting(design.mask, design.nside),
+        pyramid=healpix.plan_pyramid(design.mask, design.nside, levels=design.hw_levels or 1),
+        kept=isotropic.kept_columns(plan, weights, pattern) if design.windows else [],
+        filters={name: as_filters(bank, design.lmax) for name, bank in design.windows.items()},
+    )
+
+
+def prepare(analyser: Analyser, sky: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
+    """Return a copy of a RING map with its monopole and dipole removed and its holes filled."""
+    prepared = remove_dipole(analyser.dipole, sky, nthreads=nthreads)
+    inpaint(analyser.inpainting, prepared, nthreads=nthreads)
+    return prepared
+
+
+def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 1) -> Record:
+    """Return the statistics of a map, given as [map], or of a pair, given as [G, NG].
+
+    Each array is (powers of f_NL, n). Every bank has "<name>/cubic", "<name>/variance" and
+    "<name>/noise_sums"; the data checks have "checks/band_power" and "checks/fine_variance".
+    """
+    design, is_pair = analyser.design, len(parts) == 2
+    mixtures = PAIR_MIXTURES if is_pair else np.ones((1, 1))
+    maps = [prepare(analyser, part, nthreads=nthreads) for part in parts]
+    alms = [analysis(analyser.plan, sky, nthreads=nthreads) for sky in maps]
+
+    fine_variance, pyramids = [], []
+    for shares in mixtures:
+        sky = _mix(maps, shares)
+        fine_variance.append(
+            healpix.fine_variance(analyser.pyramid, sky, nside_out=design.fine_nside)
+        )
+        if design.hw_levels:
+            pyramids.append(
+                healpix.measure(analyser.pyramid, sky, design.noise_energy, nthreads=nthreads)
+            )
+    del maps, sky
+
+    banks = {"hw": concatenate(pyramids)} if pyramids else {}
+    for name, filters in analyser.filters.items():
+        banks[name] = isotropic.measure(
+            analyser.plan, analyser.kept, filters, alms, mixtures, nthreads=nthreads
+        )
+    fine = np.array(fine_variance)
+    record = {
+        "checks/band_power": _band_power(alms, design.band_edges),
+        "checks/fine_variance": (pair_coefficients(fine, 2) if is_pair else fine).astype("f4"),
+    }
+    for name, measured in banks.items():
+        moments = pair_polynomial(measured) if is_pair else measured
+        record |= {f"{name}/{f.name}": getattr(moments, f.name)[0] for f in fields(Moments)}
+    return record
+
+
+def bank_moments(records: Record, name: str) -> Moments:
+    """Return one bank's moments from records stacked over skies."""
+    return Moments(*(records[f"{name}/{field.name}"] for field in fields(Moments)))
+
+
+def band_means(spectrum: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return the (..., bands) mean of l(l + 1) C_l / 2π over the modes of each band."""
+    l = np.arange(edges[-1])
+    modes = 2.0 * l + 1
+    power = modes * l * (l + 1) / (2 * np.pi) * spectrum[..., : l.size]
+    return np.add.reduceat(power, edges[:-1], axis=-1) / np.add.reduceat(modes, edges[:-1])
+
+
+def _mix(maps: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
+    if not shares[1:].any():
+        return maps[0]
+    mixed = maps[1] * np.float32(shares[1])
+    if shares[0]:
+        mixed += maps[0]
+    return mixed
+
+
+def _band_power(alms: Sequence[np.ndarray], edges: np.ndarray) -> np.ndarray:
+    spectra = [cross_spectrum(alms[0], alms[0])]
+    if len(alms) == 2:
+        spectra += [2 * cross_spectrum(*alms), cross_spectrum(alms[1], alms[1])]
+    return band_means(np.array(spectra), edges)
