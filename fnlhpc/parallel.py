@@ -14,6 +14,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -242,6 +243,9 @@ def world() -> Communicator:
     if launcher is None:
         return SERIAL
     started = f"A launcher started several processes ({launcher.variable} is set), but"
+    if "SLURM_STEP_ID" in os.environ and any(metadata.distributions(name="mpich")):
+        # Under srun, that wheel's default transport (UCX) fails at random inside MPI_Init.
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:

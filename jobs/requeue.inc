@@ -1,22 +1,23 @@
 {# Shared by every template that survives pre-emption. #}
 # srun_or_requeue JOB ARGUMENTS...: run a step, and requeue JOB if a signal stops it.
-# fnlhpc saves and exits {{ exit_preempted }} on SIGUSR1 or SIGTERM; one that is still starting dies of them.
+# On SIGUSR1 or SIGTERM fnlhpc saves and exits {{ exit_preempted }}. srun reports more than 128 instead if it had to
+# kill a slow rank, so whoever sees the signal also leaves a file.
 srun_or_requeue() {
-    local job=$1 signalled=0 status
+    local job=$1 status
     shift
+    export FNLHPC_SIGNAL_FILE=$PWD/.fnlhpc-$job.signalled
     srun --cpus-per-task="$threads" "$@" &
     local step=$!
-    trap 'signalled=1; kill -USR1 "$step" 2>/dev/null' USR1 TERM
+    trap 'touch "$FNLHPC_SIGNAL_FILE"; kill -USR1 "$step" 2>/dev/null' USR1 TERM
     # A trapped signal cuts `wait` short.
     while kill -0 "$step" 2>/dev/null; do wait "$step"; done
     wait "$step"
     status=$?
-    if ((status == {{ exit_preempted }} || (signalled && status > 128))); then
-        # scancel sends SIGTERM too, and a cancelled job must stay cancelled.
-        if [[ $(squeue --noheader --jobs="$job" --format=%T) == RUNNING ]]; then
-            echo "Requeueing job $job." >&2
-            scontrol requeue "$job"
-        fi
+    if rm "$FNLHPC_SIGNAL_FILE" 2>/dev/null && ((status > 128)); then status={{ exit_preempted }}; fi
+    # scancel sends SIGTERM too, and a cancelled job must stay cancelled.
+    if ((status == {{ exit_preempted }})) && [[ $(squeue --noheader --jobs="$job" --format=%T) == RUNNING ]]; then
+        echo "Requeueing job $job." >&2
+        scontrol requeue "$job"
     fi
     return "$status"
 }

@@ -80,8 +80,10 @@ def test_ranks_may_finish_at_different_times():
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_a_signal_outside_simulation_asks_for_a_requeue(ranks):
-    result = run_ranks("os.kill(os.getpid(), signal.SIGTERM); time.sleep(1000)", ranks=ranks)
+def test_a_signal_outside_simulation_asks_for_a_requeue(ranks, tmp_path):
+    body = "os.kill(os.getpid(), signal.SIGTERM); time.sleep(1000)"
+    result = run_ranks(body, ranks=ranks, env={"FNLHPC_SIGNAL_FILE": str(tmp_path / "witness")})
+    assert (tmp_path / "witness").exists()
     assert result.returncode == 75
     assert result.stderr.count("resumes") == 1
 

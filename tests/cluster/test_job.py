@@ -70,6 +70,14 @@ def test_only_preemption_requeues(tmp_path, template, status, state, requeued):
     assert [word for word in words if word.startswith(("scontrol", "sbatch"))] == requeued
 
 
+def test_a_step_killed_after_a_signal_requeues(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    witness = tmp_path / ".fnlhpc-9.signalled"
+    witness.touch()
+    code, words = run_script(tmp_path, render_job("demo", RESOURCES, out="run"), srun_status=137)
+    assert (code, words[-1], witness.exists()) == (75, "scontrol requeue 9", False)
+
+
 def test_limits_follow_the_layout():
     small, large = (
         render_job("planck-like", RESOURCES, out="run", nodes=nodes, ranks_per_node=ranks)
