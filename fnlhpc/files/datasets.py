@@ -22,9 +22,9 @@ def wmap7_urls() -> list[str]:
 
 
 def elsner_urls(pairs: int = ELSNER_PAIRS) -> list[str]:
-    """Return the addresses of Elsner & Wandelt's spectrum and their first pairs of a_lm."""
+    """Return the addresses of Elsner & Wandelt's first pairs of a_lm, and their spectrum."""
     names = (f"alm_{part}_{n:04d}_v3.fits" for n in range(1, pairs + 1) for part in ("l", "nl"))
-    return [f"{_GAVO}/{name}" for name in ("cl_wmap5_bao_sn.txt", *names)]
+    return [f"{_GAVO}/{name}" for name in (*names, "cl_wmap5_bao_sn.txt")]
 
 
 def missing_file_fix(path: Path) -> str:

@@ -1,7 +1,8 @@
 """HEALPix maps in FITS files and NumPy arrays, as they come, and the mock maps that we write."""
 
+import gzip
+import io
 import os
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from astropy.io import fits
 from fnlhpc.errors import InputError
 from fnlhpc.files import conventions, tables
 from fnlhpc.files.grid import nside_of
+from fnlhpc.store.atomic import write_atomically
 
 MAX_FILE_NSIDE = 8192
 TEMPERATURE_COLUMNS = ("TEMPERATURE", "I_STOKES", "T", "I", "TEMP", "SIGNAL", "INTENSITY")
@@ -160,16 +162,10 @@ def write_mock(
     for key, value in header.items():
         if value is not None and key not in table.header:
             table.header[key if len(key) <= 8 else f"HIERARCH {key}"] = _card_value(value)
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")  # the suffix decides on gzip
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            table.writeto(partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write ({error}); choose another place") from None
+    content = io.BytesIO()
+    table.writeto(content)
+    packed = gzip.compress(content.getbuffer()) if path.suffix == ".gz" else content.getbuffer()
+    write_atomically(path, packed, staging=path.parent)
 
 
 def require_mock_target(path: Path) -> None:

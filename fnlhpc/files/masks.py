@@ -33,7 +33,7 @@ def read_mask(
             "give a mask from 0 (masked) to 1 (kept), or set sky.mask_column"
         )
     kept = values >= np.float32(threshold)
-    mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.all(axis=1))
+    mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.min(axis=1))
     if mask.mean() < MIN_F_SKY:
         raise InputError(
             f"{header.path}: the mask is {'nearly ' if mask.any() else ''}empty: it keeps "

@@ -16,7 +16,10 @@ _MULTIPOLE_COLUMNS = ("L", "ELL", "ℓ", "MULTIPOLE")
 _BEAM_COLUMNS = ("INT_BEAM", "BEAM", "B_L", "BL", "B_ELL", "TEMPERATURE", "T", "TT")
 _NOISE_COLUMNS = ("N_L", "NL", "N_ELL", "NOISE", "TEMPERATURE", "TT", "C_L", "CL", "D_L", "DL")
 _SAYS_DL = re.compile(r"\bD_?(l|ell|ℓ)(\b|_)|l\s*\*?\s*\(\s*(el)?l\s*\+\s*1\s*\)", re.IGNORECASE)
-_SQUARED_UNIT = re.compile(r"(?:\b(?:micro|milli|mu) ?)?[\w\ufffd]*K\w*?\)?(?:\^|\*\*)?[2²]")
+_SQUARED_UNIT = re.compile(
+    r"(?<![^\W_]|\ufffd)(?:(?:micro|milli|mu)[ -]?|[a-zµμ])?K(?:elvin|_?CMB|_?cmb|_?RJ)?"
+    r"\)?(?:\^|\*\*)?[2²\ufffd]"
+)
 # White noise written as D_l grows as l². No N_l of a map grows by a tenth of that.
 _DL_GROWTH = 0.1
 
@@ -77,7 +80,8 @@ def read_noise_spectrum_uk2(path: Path, *, nside: int, form: str | None = None) 
 
 
 def _stated_unit(curve: Curve, path: Path) -> str:
-    units = {conventions.parse_squared_unit(text) for text in _SQUARED_UNIT.findall(curve.label)}
+    without_latex = re.sub(r"[${}]|\\(rm|mathrm|,)\s*", "", curve.label)
+    units = set(map(conventions.parse_squared_unit, _SQUARED_UNIT.findall(without_latex)))
     if len(units) > 1 or None in units:
         raise InputError(
             f"{path}: the header does not give one clear unit; "
@@ -122,18 +126,20 @@ def _choose(names: Sequence[str], usual: Sequence[str]) -> tuple[int | None, int
     at = None if multipoles is None else names.index(multipoles)
     if values is not None:
         return at, names.index(values)
-    return at, None if at is None else (at + 1) % len(names)
+    return (None, None) if at is None or at + 1 == len(names) else (at, at + 1)
 
 
 def _text_columns(path: Path, usual: Sequence[str]) -> tuple[np.ndarray | None, np.ndarray, str]:
     table = read_table(path)
     columns = table.values.T
     if len(columns) == 1:
+        if np.all(np.diff(columns[0]) == 1):
+            raise InputError(f"{path}: only l reads as numbers; put plain values beside it")
         return None, columns[0], table.heading
     multipoles, values = _choose(table.names, usual)
-    if multipoles is None:
-        multipoles = int(values == 0)
-    return columns[multipoles], columns[1 if values is None else values], table.heading
+    if multipoles is None or values is None:
+        multipoles, values = 0, values or 1
+    return columns[multipoles], columns[values], table.heading
 
 
 def _fits_columns(path: Path, usual: Sequence[str]) -> tuple[np.ndarray | None, np.ndarray, str]:

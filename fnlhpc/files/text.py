@@ -1,6 +1,8 @@
 """Columns of numbers in text, with any usual separator, header or line end."""
 
+import csv
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +10,11 @@ import numpy as np
 
 from fnlhpc.errors import InputError
 
+_SEPARATORS = " ,;|"
 _COMMENT = re.compile(r"#|!|//|^\s*%")
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
-_TYPOGRAPHY = str.maketrans({'"': None, "'": None, "−": "-", "\ufeff": None})
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d+)?|\d+\.|\.\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_TYPOGRAPHY = str.maketrans({"'": None, "−": "-", "\t": " ", "\u00a0": " "})
+_LONGEST_LINE = 10_000
 
 
 @dataclass(frozen=True)
@@ -23,54 +27,71 @@ class TextTable:
 
 
 def read_table(path: Path) -> TextTable:
-    """Read a table. Below its first row of numbers, every line but comments must be such a row."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(
-            f"{path}: this is not UTF-8 text (UTF-16 or a workbook, perhaps); "
-            "save it as UTF-8 text or CSV, or name a FITS file .fits"
-        )
-    lines = text.translate(_TYPOGRAPHY).split("\n")
-    content = {n: _COMMENT.split(line)[0].strip() for n, line in enumerate(lines, start=1)}
-    content = {n: line for n, line in content.items() if re.search(r"[^\s,;|]", line)}
-    comma_is_decimal = _comma_is_decimal(list(content.values()))
-    rows = {n: _cells(line, comma_is_decimal) for n, line in content.items()}
-    first = next((n for n, cells in rows.items() if _are_numbers(cells)), None)
-    if first is None:
-        raise InputError(f"{path}: no rows of numbers; give two columns, l and its value")
-    width = len(rows[first])
-    rows = {n: cells for n, cells in rows.items() if n >= first}
-    for n, cells in rows.items():
-        if len(cells) != width or not _are_numbers(cells):
+    """Read a file's columns of numbers. Columns of text are left out; a stray row is refused."""
+    lines = _read_lines(path)
+    content = [_COMMENT.split(line)[0] for line in lines]
+    separator = max(_SEPARATORS, key=lambda mark: _count_numbers(content[-100:], mark))
+    rows = {n: cells for n, line in enumerate(content) if any(cells := _cells(line, separator))}
+    layouts = {n: _number_positions(cells) for n, cells in rows.items()}
+    if not any(layouts.values()):
+        raise InputError(f"{path}: no rows of plain numbers; give two columns, l and its value")
+    layout = Counter(filter(None, layouts.values())).most_common(1)[0][0]
+    # A row that starts as a table over l does is a damaged row, and not a title.
+    first = next(
+        n
+        for n, found in layouts.items()
+        if found == layout or (layout[0] in found and rows[n][layout[0]] in ("0", "1", "2"))
+    )
+    body = [n for n in rows if n >= first]
+    for n in body:
+        if layouts[n] != layout:
             raise InputError(
-                f"{path}: line {n}, {content[n][:60]!r}, is not {width} plain numbers like line "
-                f"{first}; correct it, or start it with #"
+                f"{path}: line {n + 1}, {lines[n].strip()[:60]!r}, does not have {len(layout)} "
+                "plain numbers like the other rows; correct it, or start it with #"
             )
-    values = [[float(cell.lower().replace("d", "e")) for cell in row] for row in rows.values()]
-    above = lines[: first - 1]
-    return TextTable(np.array(values), "\n".join(above), _names(above, width))
+    values = _to_floats([[rows[n][k] for k in layout] for n in body], path)
+    names = _names(lines[:first], separator)
+    named = [names[k] for k in layout] if len(names) == len(rows[first]) else []
+    return TextTable(values, "\n".join(lines[:first]), named)
 
 
-def _comma_is_decimal(lines: list[str]) -> bool:
-    """A comma is a decimal mark where something else separates the columns and no point is used."""
-    numeric = "\n".join(line for line in lines if re.fullmatch(r"[-+\d\s.,;|eEdD]+", line))
-    return "." not in numeric and re.search(r"[;|]|\d[^\S\n]+[-+\d]", numeric) is not None
+def _read_lines(path: Path) -> list[str]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    lines = text.translate(_TYPOGRAPHY).split("\n")
+    if "\0" in text or max(map(len, lines)) > _LONGEST_LINE:
+        raise InputError(
+            f"{path}: this is not UTF-8 text with a row for each l (UTF-16 or a workbook, "
+            "perhaps); save it as UTF-8 text or CSV, or name a FITS file .fits"
+        )
+    return lines
 
 
-def _cells(line: str, comma_is_decimal: bool) -> list[str]:
-    line = line.replace(",", ".") if comma_is_decimal else line
-    return re.split(r"\s*[,;|]\s*|\s+", re.sub(r"^[\s,;|]+|[\s,;|]+$", "", line))
+def _cells(line: str, separator: str) -> list[str]:
+    reader = csv.reader([line.strip()], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
 
 
-def _are_numbers(cells: list[str]) -> bool:
-    return all(map(_NUMBER.fullmatch, cells))
+def _number_positions(cells: list[str]) -> tuple[int, ...]:
+    return tuple(k for k, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
 
 
-def _names(above: list[str], width: int) -> list[str]:
-    """Return the words of the last line above the numbers, without units, if one to a column."""
+def _count_numbers(lines: list[str], separator: str) -> int:
+    return sum(len(_number_positions(_cells(line, separator))) for line in lines)
+
+
+def _to_floats(rows: list[list[str]], path: Path) -> np.ndarray:
+    cells = [cell for row in rows for cell in row]
+    with_comma, with_point = ([cell for cell in cells if mark in cell] for mark in ",.")
+    if with_comma and with_point:
+        raise InputError(
+            f"{path}: both {with_comma[0]} and {with_point[0]} occur, so the decimal mark is "
+            "ambiguous; write numbers with a point, and no thousands separator"
+        )
+    numbers = [float(cell.lower().replace("d", "e").replace(",", ".")) for cell in cells]
+    return np.reshape(numbers, (len(rows), -1))
+
+
+def _names(above: list[str], separator: str) -> list[str]:
+    """Return the cells of the last line above the numbers, without their units."""
     line = next((line for line in reversed(above) if re.search(r"\w", line)), "")
-    line = re.sub(r"\[.*?\]|\s\(.*?\)", "", line).strip("#!%/ ")
-    separator = r"[,;|\t]" if re.search(r"[,;|\t]", line) else r"\s+"
-    names = [name.strip() for name in re.split(separator, line)]
-    named = [name for name in names if name]
-    return named if len(named) == width else names if len(names) == width else []
+    return _cells(re.sub(r"\[.*?\]|\s\(.*?\)", "", line).strip("#!%/ "), separator)

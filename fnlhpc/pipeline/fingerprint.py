@@ -60,7 +60,7 @@ def _analysis_entries(config: Config) -> Entries:
 
 def _channel_entries(files: ChannelFiles, nside: int, lmax: int) -> Entries:
     table = files.table
-    for key in ("beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan"):
+    for key in ("name", "beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan"):
         yield key, getattr(table, key)
     if table.beam:
         yield "beam", _hash_values(read_beam(table.beam, lmax=lmax))
