@@ -15,7 +15,7 @@ from fnlhpc.theory.cosmology import Cosmology
 from fnlhpc.theory.model import Theory, compute_theory
 
 # Raise this whenever a change to the package alters what `compute_theory` returns.
-_THEORY_VERSION = 1
+_THEORY_VERSION = 4
 
 
 def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theory:

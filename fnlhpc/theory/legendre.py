@@ -5,14 +5,14 @@ l1, l2, l3 of a_l1 b_l2 c_l3 (l1 l2 l3; 0 0 0)² Π (2l + 1)/(4π). The integran
 Gauss-Legendre quadrature is exact. It cancels strongly, so everything here is float64.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from ducc0.misc import GL_thetas, GL_weights
 
-# Pairs of nodes in a block. It bounds the memory of every table at any lmax.
-_BLOCK_PAIRS = 256
+# Pairs of nodes in a block. It bounds the memory of the correlation functions at any lmax.
+_BLOCK_PAIRS = 800
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,11 @@ class QuadratureBlock:
     def correlations(self, spectra: np.ndarray) -> np.ndarray:
         """Return ξ(μ), (n, nodes), of (n, lmax + 1) spectra."""
         even, odd = (np.ascontiguousarray(spectra[:, p::2]) @ self.table[p::2] for p in (0, 1))
-        return np.hstack([even + odd, even - odd])
+        xi = np.empty((len(spectra), self.weights.size))
+        north, south = np.hsplit(xi, 2)
+        np.add(even, odd, out=north)
+        np.subtract(even, odd, out=south)
+        return xi
 
     def adjoint(self, values: np.ndarray) -> np.ndarray:
         """Apply the transpose of `correlations` to (n, nodes) values. Returns (n, lmax + 1)."""
@@ -44,12 +48,14 @@ class QuadratureBlock:
         return spectra
 
 
-def quadrature_blocks(lmax: int) -> Iterator[QuadratureBlock]:
-    """Yield the blocks of a rule that is exact for products of three functions of degree lmax."""
+@lru_cache(maxsize=1)
+def quadrature_blocks(lmax: int) -> tuple[QuadratureBlock, ...]:
+    """Return the blocks of a rule that is exact for products of three functions of degree lmax."""
     pairs = 3 * lmax // 4 + 1
     mu = np.cos(GL_thetas(2 * pairs)[:pairs])
     weights = GL_weights(2 * pairs, 1)[:pairs] / (4 * np.pi)
-    modes = (2 * np.arange(lmax + 1) + 1) / (4 * np.pi)
-    for block in np.array_split(np.arange(pairs), -(-pairs // _BLOCK_PAIRS)):
-        table = modes[:, None] * np.polynomial.legendre.legvander(mu[block], lmax).T
-        yield QuadratureBlock(np.tile(weights[block], 2), table)
+    table = np.polynomial.legendre.legvander(mu, lmax).T
+    table *= (2 * np.arange(lmax + 1)[:, None] + 1) / (4 * np.pi)
+    count = -(-pairs // _BLOCK_PAIRS)
+    parts = zip(np.array_split(weights, count), np.array_split(table, count, axis=1), strict=True)
+    return tuple(QuadratureBlock(np.tile(part, 2), columns) for part, columns in parts)

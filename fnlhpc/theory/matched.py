@@ -49,9 +49,9 @@ def _singular_windows(theory: Theory, beam: np.ndarray, inverse: np.ndarray) -> 
     root_modes = np.sqrt((2 * np.arange(beam.size) + 1) / (4 * np.pi))
     alpha, beta = (kernel * beam * inverse * root_modes for kernel in (theory.alpha, theory.beta))
     alpha_norm, beta_norm = (np.linalg.norm(k, axis=1, keepdims=True) for k in (alpha, beta))
-    # Both of a node's rows then have the norm of its term in the bispectrum, w |α| |β|².
+    # A row is scaled by the derivative of its node's term, w α β², with respect to that kernel.
     scale = theory.node_weights[:, None] * beta_norm
-    rows = np.vstack([scale * beta_norm * alpha, scale * alpha_norm * beta])
+    rows = np.vstack([scale * beta_norm * alpha, 2 * scale * alpha_norm * beta])
     _, values, vectors = np.linalg.svd(rows, full_matrices=False)
     vectors = vectors[values > _RANK_FLOOR * values[0]]
     peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1, keepdims=True), axis=1)

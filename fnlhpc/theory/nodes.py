@@ -6,7 +6,7 @@ from fnlhpc.theory.radial import RadialKernels, multipole_splines
 from fnlhpc.theory.triangles import local_terms, sample_triangles
 
 # The residual's share of the squared bispectrum at which the search stops.
-_TOLERANCE = 3e-5
+_TOLERANCE = 1.5e-5
 _MOST_NODES = 40
 # Radii this far from last scattering are only candidates at a coarser spacing.
 _SHELL_MPC = 600.0

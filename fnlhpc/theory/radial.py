@@ -16,12 +16,13 @@ from fnlhpc.theory.cosmology import Cosmology
 from fnlhpc.theory.transfer import Transfer, potential_spectrum
 
 _STEP_MPC = 10.0
-# β has a tail beyond the horizon, where α rings.
-_HORIZONS = 1.2
+# CAMB cuts g_l(k) sharply, so α rings beyond the horizon. The integral fades out over this range of
+# r, in horizons: stopping dead would leave an error of up to 2% at l = 2.
+_FADE = (1.05, 1.35)
 # The largest phase that g_l(k) turns through between points of the logarithmic grid.
 _PHASE_STEP = 1.5
-# The transform is periodic in ln r. This tilt keeps the slow tail of β from wrapping round.
-_BIAS = -0.6
+# The transform is periodic in ln r. These tilts, for α and β, keep their tails from wrapping.
+_BIASES = (0.5, -1.25)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class RadialKernels:
     ----------
     multipoles : (n_l,) int
     radii_mpc, weights : (n_r,)
-        A uniform grid, and its r² dr.
+        A uniform grid, and its r² dr, faded out beyond the horizon.
     alpha, beta : (n_l, n_r)
         In µK/Mpc³ and µK.
     """
@@ -50,7 +51,7 @@ def radial_kernels(transfer: Transfer, cosmology: Cosmology) -> RadialKernels:
     span = np.log(k_max / k_min)
     size = next_fast_len(int(span * k_max * transfer.horizon_mpc / _PHASE_STEP), real=True)
     k, step = np.geomspace(k_min, k_max, size), span / (size - 1)
-    radii = np.arange(_STEP_MPC, _HORIZONS * transfer.horizon_mpc, _STEP_MPC)
+    radii = np.arange(_STEP_MPC, _FADE[1] * transfer.horizon_mpc, _STEP_MPC)
     # The output starts at r = _STEP_MPC, in the same steps of the logarithm as k.
     offset, positions = np.log(_STEP_MPC * k_max), np.log(radii / _STEP_MPC) / step
     # CAMB gives three samples a period, between which a cubic spline would lose 3% of g.
@@ -60,10 +61,12 @@ def radial_kernels(transfer: Transfer, cosmology: Cosmology) -> RadialKernels:
     measures = np.sqrt(2 / np.pi) * k**1.5 * [np.ones(size), potential_spectrum(cosmology, k)]
     kernels = np.empty((2, len(transfer.multipoles), radii.size))
     for row, (l, g) in enumerate(zip(transfer.multipoles, spline.c.T, strict=True)):
-        pair = fht(measures * (resample @ g), step, l + 0.5, offset=offset, bias=_BIAS)
-        kernels[:, row] = [map_coordinates(values, [positions], order=5) for values in pair]
+        for kernel, values, bias in zip(kernels, measures * (resample @ g), _BIASES, strict=True):
+            transformed = fht(values, step, l + 0.5, offset=offset, bias=bias)
+            kernel[row] = map_coordinates(transformed, [positions], order=5)
     alpha, beta = kernels / radii**1.5
-    return RadialKernels(transfer.multipoles, radii, radii**2 * _STEP_MPC, alpha, beta)
+    fade = np.cos(np.interp(radii / transfer.horizon_mpc, _FADE, [0, np.pi / 2])) ** 2
+    return RadialKernels(transfer.multipoles, radii, fade * radii**2 * _STEP_MPC, alpha, beta)
 
 
 def multipole_splines(multipoles: np.ndarray, *, lmax: int) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from fnlhpc.theory.triangles import sample_triangles
 # Transforms run three at a time, so a rank between these would cost as much as the next.
 _RANKS = (3, 6, 9, 12)
 # The output windows are mixed from this many more singular vectors of α than their number.
-_SPARE_VECTORS = 3
+_SPARE_VECTORS = 6
 _ALTERNATIONS = 20
 _MULTIPOLE_BINS = 24
 # For each side of a triangle, the other two.
@@ -57,7 +57,7 @@ class _Sample:
 
 
 def nongaussian_factors(
-    theory: Theory, cl: np.ndarray, *, tolerance: float = 2e-4
+    theory: Theory, cl: np.ndarray, *, tolerance: float = 2.5e-4
 ) -> NonGaussianFactors:
     """Return the cheapest factors whose bispectrum is the local one to within `tolerance`.
 

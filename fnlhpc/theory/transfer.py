@@ -15,6 +15,8 @@ _REACH = 1.3
 _LEAST_LMAX = 600
 # k τ0 advances by under 2 in the dense part of CAMB's grid, and by hundreds in its tail.
 _DENSE_STEP = 4.0
+# Above this lmax, lensing by non-linear structure changes C_l by over 0.15%.
+_LINEAR_LENSING_LMAX = 2000
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,21 @@ class Transfer:
 
 def compute_transfer(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Transfer:
     """Run CAMB for transfer functions up to lmax and spectra up to lmax_spectra."""
-    results = _run_camb(cosmology, max(lmax_spectra, round(_REACH * lmax), _LEAST_LMAX))
+    reach = max(lmax_spectra, round(_REACH * lmax), _LEAST_LMAX)
+    results = _run_camb(cosmology, reach, nonlinear_lensing=lmax > _LINEAR_LENSING_LMAX)
     data = results.get_cmb_transfer_data()
-    dense = np.diff(data.q, prepend=0) * results.tau0 < _DENSE_STEP
     # A few multipoles past lmax keep the end of a spline in l away from those that are used.
     sampled = slice(np.searchsorted(data.L, lmax) + 4)
-    t_cmb_uk = 1e6 * cosmology.t_cmb_k
+    g_uk = data.delta_p_l_k[0, sampled] * 1e6 * cosmology.t_cmb_k / _PHI_PER_ZETA
+    dense = np.diff(data.q, prepend=0) * results.tau0 < _DENSE_STEP
+    # CAMB leaves g zero where k is too high for l, which spares most of a long run's grid.
+    used = dense & (data.q <= data.q[g_uk.any(axis=0)].max())
     results.calc_power_spectra()
     options = {"lmax": lmax_spectra, "CMB_unit": "muK", "raw_cl": True}
     return Transfer(
         multipoles=np.array(data.L[sampled]),
-        wavenumbers=data.q[dense],
-        g_uk=data.delta_p_l_k[0, sampled][:, dense] * t_cmb_uk / _PHI_PER_ZETA,
+        wavenumbers=data.q[used],
+        g_uk=g_uk[:, used],
         horizon_mpc=results.tau0,
         cl_unlensed=results.get_unlensed_scalar_cls(**options)[:, 0].copy(),
         cl_lensed=results.get_lensed_scalar_cls(**options)[:, 0].copy(),
@@ -71,7 +76,7 @@ def potential_spectrum(cosmology: Cosmology, wavenumbers: np.ndarray) -> np.ndar
     return _PHI_PER_ZETA**2 * 2 * np.pi**2 * curvature / wavenumbers**3
 
 
-def _run_camb(cosmology: Cosmology, lmax: int) -> camb.CAMBdata:
+def _run_camb(cosmology: Cosmology, lmax: int, *, nonlinear_lensing: bool) -> camb.CAMBdata:
     parameters = camb.CAMBparams()
     try:
         parameters.set_cosmology(
@@ -85,7 +90,7 @@ def _run_camb(cosmology: Cosmology, lmax: int) -> camb.CAMBdata:
         parameters.InitPower.set_params(
             As=cosmology.As, ns=cosmology.ns, pivot_scalar=cosmology.pivot
         )
-        parameters.set_for_lmax(lmax, lens_potential_accuracy=0)
+        parameters.set_for_lmax(lmax, lens_potential_accuracy=int(nonlinear_lensing))
         return camb.get_transfer_functions(parameters)
     except (camb.CAMBError, camb.CAMBValueError) as error:
         raise InputError(

@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import camb
+import healpy as hp
+import numpy as np
+import pytest
+
+from fnlhpc.cache import cached_theory
+from fnlhpc.theory.bispectrum import evaluate, local
+from fnlhpc.theory.cosmology import PRESETS
+
+
+@pytest.mark.parametrize(
+    ("name", "lmax", "lmax_spectra"),
+    [("small", 32, 47), ("wmap7", 1024, 1535), ("planck", 2000, 6143)],
+)
+def test_arrays_cover_the_multipoles_asked_for(request, name, lmax, lmax_spectra):
+    theory = request.getfixturevalue(name)
+    assert theory.alpha.shape == theory.beta.shape == (theory.radii_mpc.size, lmax + 1)
+    assert theory.cl_lensing_isw.shape == (lmax + 1,)
+    assert (theory.node_weights > 0).all()
+    assert not theory.alpha[:, :2].any() and not theory.beta[:, :2].any()
+    for cl in (theory.cl_unlensed, theory.cl_lensed):
+        assert cl.shape == (lmax_spectra + 1,)
+        assert (cl[2:] > 0).all()
+
+
+def test_lensed_spectrum_is_near_the_wmap7_best_fit(wmap7, shared_data):
+    published = np.atleast_2d(hp.read_cl(shared_data / "real/wmap_lcdm_sz_lens_wmap7_cl_v4.fits"))
+    np.testing.assert_allclose(wmap7.cl_lensed[2:1025], published[0, 2:1025], rtol=0.04)
+
+
+def test_planck_spectra_match_camb_with_nonlinear_lensing(planck):
+    parameters = camb.set_params(
+        H0=67.36, ombh2=0.02237, omch2=0.12, tau=0.0544, mnu=0.06, As=2.1e-9, ns=0.9649,
+        lmax=2200, lens_potential_accuracy=1,
+    )  # fmt: skip
+    cl = camb.get_results(parameters).get_lensed_scalar_cls(2000, CMB_unit="muK", raw_cl=True)
+    np.testing.assert_allclose(planck.cl_lensed[2:2001], cl[2:, 0], rtol=0.005)
+
+
+def test_bispectrum_scales_as_the_square_of_the_primordial_amplitude(small):
+    doubled = replace(PRESETS["wmap7"], As=2 * PRESETS["wmap7"].As)
+    louder = cached_theory(doubled, lmax=32, lmax_spectra=47)
+    np.testing.assert_allclose(louder.cl_unlensed, 2 * small.cl_unlensed, rtol=1e-3)
+    sides = [2, 10, 5], [30, 10, 20], [30, 10, 23]
+    expected = 4 * evaluate(local(small), *sides)
+    np.testing.assert_allclose(evaluate(local(louder), *sides), expected, rtol=0.02)
