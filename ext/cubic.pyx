@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simd cimport LANES, splat, vfloat
+from simd cimport LANES, aligned, splat, vfloat
 
 cdef extern from "moment_tile.h" nogil:
     enum: TILE
@@ -26,7 +26,7 @@ def sum_triples(const float[:, :, ::1] pixels, const float[:, ::1] mixtures,
     cdef long n_sums = (maps + 1) * (maps + 2) * (maps + 3) // 6 + maps
     cdef long rows = maps + 2, n_mixtures = mixtures.shape[0]
     cdef float[::1] memory = np.zeros((rows * TILE + n_mixtures * n_sums + 1) * LANES, np.float32)
-    cdef vfloat *tile = <vfloat *>((<size_t>&memory[LANES]) & ~(sizeof(vfloat) - 1))
+    cdef vfloat *tile = aligned(&memory[0])
     cdef vfloat *sums = tile + rows * TILE
     result = np.zeros((n_mixtures, n_sums))
     cdef double[::1] totals = result.reshape(-1)

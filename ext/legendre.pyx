@@ -9,7 +9,7 @@ import numpy as np
 from libc.math cimport M_PI, exp, fabs, log, sqrt
 from libc.string cimport memset
 
-from simd cimport LANES, lane_sum, vfloat
+from simd cimport LANES, aligned, lane_sum, vfloat
 
 cdef extern from "legendre_loops.h" nogil:
     enum: FIELDS
@@ -74,7 +74,7 @@ cdef class Recursion:
             norm[l + 1] = 1 if l == m else norm[l - 1] * below / above
             step[l] = norm[l] / (above * norm[l + 1])
             self.step[self.row(m) + l] = step[l]
-            self.norm[self.row(m) + l] = norm[l] / HEADROOM
+            self.norm[self.row(m) + l] = norm[l]
             below = above
 
     cdef void find_start(self, int m, int group, double log_diagonal, const double *x,
@@ -116,19 +116,24 @@ cdef class Recursion:
         """Fill the phases of windows[f] * alm, for m up to each field's and each group's limit.
 
         `alm` is the float view of complex values, and `windows` repeats each value to match.
+        Its rows are whole vectors, and end in zeros.
         """
         cdef int groups = phases.shape[0] // GROUP_BLOCKS, fields = windows.shape[0]
-        cdef float[:, ::1] terms = np.empty((FIELDS, 2 * self.lmax + 4), np.float32)
-        cdef float[::1] scaled = np.empty(2 * self.lmax + 2, np.float32)
+        cdef int last_group = first_group + groups - 1
+        cdef long stride = windows.shape[1]
+        cdef float[::1] memory = np.zeros((FIELDS + 1) * stride + LANES, np.float32)
+        cdef float *scaled = <float *>aligned(&memory[0])
+        cdef float *terms = scaled + stride
         cdef vfloat parts[PARTS]
-        cdef int m, bundle, size, top, f, g, group, first
+        cdef int m, bundle, size, top, f, g, group, first, lowest
         cdef long i, row
         with nogil:
-            for m in range(self.m_limit[first_group + groups - 1] + 1):
-                row = self.row(m)
-                for i in range(m, self.lmax + 1):
-                    scaled[2 * i] = alm[2 * (row + i)] * (self.norm[row + i] * <float>HEADROOM)
-                    scaled[2 * i + 1] = alm[2 * (row + i) + 1] * (self.norm[row + i] * <float>HEADROOM)
+            for m in range(self.m_limit[last_group] + 1):
+                row, lowest = self.row(m), self.lmax
+                for group in range(first_group, last_group + 1):
+                    lowest = min(lowest, self.first_l[m, group])
+                normalise(&alm[2 * (row + lowest)], &self.norm[row + lowest], scaled + 2 * lowest,
+                          self.lmax + 1 - lowest)
                 size = bundle = 0
                 while bundle + size < fields:
                     bundle += size
@@ -136,18 +141,20 @@ cdef class Recursion:
                     top = largest(&limits[bundle], size)
                     if m > top:
                         continue
-                    for f in range(size):
-                        multiply(&scaled[2 * m], &windows[bundle + f, 2 * m], &terms[f, 2 * m],
-                                 2 * (top + 1 - m))
-                        terms[f, 2 * top + 2] = terms[f, 2 * top + 3] = 0
+                    for f in range(size):  # in whole vectors, and on to the zero after `top`
+                        for i in range(2 * lowest // LANES, (2 * top + 3) // LANES + 1):
+                            (<vfloat *>(terms + f * stride))[i] = (
+                                (<vfloat *>scaled)[i] * (<vfloat *>&windows[bundle + f, 0])[i]
+                            )
                     for g in range(groups):
                         group = first_group + g
                         if m > self.m_limit[group]:
                             continue
                         first = self.first_l[m, group]
                         sum_over_l(size, top + 1 - first, &self.step[row + first],
-                                   <vfloat *>&self.y[group, 0], <vfloat *>&self.start[m, group, 0, 0],
-                                   &terms[0, 2 * first], terms.shape[1], parts)
+                                   <vfloat *>&self.y[group, 0],
+                                   <vfloat *>&self.start[m, group, 0, 0], terms + 2 * first, stride,
+                                   parts)
                         for f in range(size):
                             for i in range(GROUP_BLOCKS):
                                 mirror(&parts[4 * f * GROUP_BLOCKS + i], GROUP_BLOCKS, 1 / HEADROOM,
@@ -165,10 +172,11 @@ cdef class Recursion:
         result = np.empty(2 * (self.row(m_limit) + self.lmax + 1), np.float32)
         cdef float[::1] alm = result
         cdef float[::1] memory = np.empty((2 * self.lmax + 5) * LANES, np.float32)
-        cdef vfloat *sums = <vfloat *>((<size_t>&memory[LANES]) & ~(sizeof(vfloat) - 1))
+        cdef vfloat *sums = aligned(&memory[0])
         cdef vfloat parts[PARTS]
         cdef int m, bundle, size, f, g, group, first
         cdef long i, row
+        cdef float unit = 1 / HEADROOM
         with nogil:
             memset(sums, 0, (2 * self.lmax + 4) * sizeof(vfloat))
             for m in range(m_limit + 1):
@@ -192,7 +200,7 @@ cdef class Recursion:
                                      &windows[bundle, 2 * first], windows.shape[1], parts,
                                      &sums[2 * first])
                 for i in range(2 * m, 2 * self.lmax + 2):
-                    alm[2 * row + i] = lane_sum(sums[i]) * self.norm[row + (i >> 1)]
+                    alm[2 * row + i] = lane_sum(sums[i]) * self.norm[row + (i >> 1)] * unit
                     memset(&sums[i], 0, sizeof(vfloat))
         return result
 
@@ -215,7 +223,8 @@ cdef inline int largest(const int *values, int count) noexcept nogil:
     return top
 
 
-cdef inline void multiply(const float *a, const float *b, float *product, long count) noexcept nogil:
-    cdef long i
-    for i in range(count):
-        product[i] = a[i] * b[i]
+cdef inline void normalise(const float *alm, const float *norm, float *out,
+                           long count) noexcept nogil:
+    cdef long l
+    for l in range(count):
+        out[2 * l], out[2 * l + 1] = alm[2 * l] * norm[l], alm[2 * l + 1] * norm[l]

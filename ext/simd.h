@@ -1,5 +1,6 @@
 /* The vector type of this build. In every harmonic kernel a lane is one north-south pair of rings. */
 #pragma once
+#include <stddef.h>
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -20,6 +21,11 @@ typedef float vfloat __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 /* Loops over compile-time sizes must unroll, or their arrays leave the registers. */
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED(i, n) _Pragma("GCC unroll 8") for (int i = 0; i < (n); i++)
+
+/* The first whole vector in memory that has LANES floats to spare. */
+SPECIALISED vfloat *aligned(float *memory) {
+  return (vfloat *)((size_t)(memory + LANES - 1) & ~(sizeof(vfloat) - 1));
+}
 
 SPECIALISED vfloat splat(float value) { return value - (vfloat){0}; }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simd cimport LANES, splat, vfloat
+from simd cimport LANES, aligned, splat, vfloat
 
 cdef enum:
     STRIP = 8  # columns a time: enough independent sums to fill the pipeline
@@ -15,8 +15,8 @@ def mix_squares(float[:, :, ::1] pixels, long columns, const float[:, ::1] inner
     Rows must have room for `columns` rounded up to a multiple of 8.
     """
     cdef long nodes = inner.shape[0], strip, first, node, field, p
-    cdef float[:, ::1] memory = np.empty((nodes, STRIP * LANES), np.float32)
-    cdef vfloat *squares = <vfloat *>&memory[0, 0]
+    cdef float[::1] memory = np.empty((nodes * STRIP + 1) * LANES, np.float32)
+    cdef vfloat *squares = aligned(&memory[0])
     cdef vfloat *square
     with nogil:
         for strip in range((columns + STRIP - 1) // STRIP):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fnlhpc.harmonics.plan import TransformPlan
 
-_FIELD_RINGS_IN_A_BAND = 1024
+_FIELD_RINGS_IN_A_BAND = 512
 _MOST_RINGS_IN_A_BAND = 256
 _ALIGNMENT = 16  # floats in a cache line
 
@@ -46,10 +46,11 @@ class Band:
 
 def as_filters(windows: np.ndarray, lmax: int) -> Filters:
     """Return the filters of (n, at most lmax + 1) windows."""
-    padded = np.zeros((len(windows), lmax + 2), np.float32)
-    padded[:, : windows.shape[1]] = windows
-    limits = ((padded != 0) * np.arange(lmax + 2)).max(axis=1)
-    return Filters(np.repeat(padded, 2, axis=1), limits.astype(np.intc))
+    row = (2 * (lmax + 1) // _ALIGNMENT + 1) * _ALIGNMENT
+    doubled = _aligned_zeros(len(windows) * row).reshape(-1, row)
+    doubled[:, : 2 * windows.shape[1]] = np.repeat(windows, 2, axis=1)
+    limits = ((windows != 0) * np.arange(windows.shape[1])).max(axis=1)
+    return Filters(doubled, limits.astype(np.intc))
 
 
 def split_into_bands(plan: TransformPlan, fields: int) -> list[range]:
@@ -71,9 +72,8 @@ def open_band(plan: TransformPlan, blocks: range, fields: int) -> Iterator[Band]
         (max(block.fourier.length for block in transforms), 2, plan.lanes),
     ]
     ends = np.cumsum([math.prod(shape) for shape in shapes])
-    memory = _borrow(ends[-1] + _ALIGNMENT)
-    aligned = memory[-memory.ctypes.data // 4 % _ALIGNMENT :]
-    pieces = zip(np.split(aligned, ends), shapes, strict=False)
+    memory = _borrow(ends[-1])
+    pieces = zip(np.split(memory, ends), shapes, strict=False)
     yield Band(plan, blocks, *(piece.reshape(shape) for piece, shape in pieces))
     _spare_memory.append(memory)
 
@@ -82,8 +82,13 @@ def _borrow(size: int) -> np.ndarray:
     try:
         memory = _spare_memory.pop()
     except IndexError:
-        return np.zeros(size, np.float32)
-    return memory if memory.size >= size else np.zeros(size, np.float32)
+        return _aligned_zeros(size)
+    return memory if memory.size >= size else _aligned_zeros(size)
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    memory = np.zeros(size + _ALIGNMENT, np.float32)
+    return memory[-memory.ctypes.data // 4 % _ALIGNMENT :][:size]
 
 
 def synthesize_blocks(band: Band, sources: Sequence[tuple[np.ndarray, Filters]]) -> Iterator[int]:
