@@ -54,15 +54,8 @@ class Resources:
 def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
     """Return the modelled cost of a configuration at its resolution."""
     analysis, table = config.analysis, config.simulations
-    counts = {
-        "gaussian": table.gaussian,
-        "pair": table.pairs,
-        "rotated_pair": table.pairs * table.rotations,
-        "test_gaussian": table.test_gaussian,
-        "test_pair": table.test_pairs,
-    }
-    skies = table.gaussian + table.test_gaussian
-    pairs = sum(counts.values()) - skies
+    training_pairs = table.pairs * (1 + table.rotations)
+    skies, pairs = table.gaussian + table.test_gaussian, training_pairs + table.test_pairs
 
     maps = {"smhw": len(analysis.smhw_scales_arcmin) + 1, "hw": _SMHW_MAPS}
     maps["matched"] = analysis.matched_filters or _MATCHED_MAPS
@@ -74,11 +67,10 @@ def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
     pair_s += scale * PAIR_BANK_FACTOR * banks_s
 
     statistics = [math.comb(maps[bank] + 2, 3) for bank in analysis.wavelets]
-    rows = max(table.gaussian, counts["pair"] + counts["rotated_pair"])
-    rows *= config.network.values_per_pair
+    rows = max(table.gaussian, training_pairs) * config.network.values_per_pair
     return Resources(
         pixels=12 * nside**2,
-        chunks=len(plan_chunks(counts)),
+        chunks=len(plan_chunks({"gaussian": skies, "pair": pairs})),
         setup_s=SETUP_S * max(scale, 1),
         simulation_s=skies * sky_s + pairs * pair_s,
         longest_chunk_s=max(CHUNK_SIZES["gaussian"] * sky_s, CHUNK_SIZES["pair"] * pair_s),
