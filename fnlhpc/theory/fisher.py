@@ -21,7 +21,7 @@ def fisher_product(
 
     A sky with bispectrum b2 shifts the optimal estimate of b1's amplitude by F(b1, b2) / F(b1, b1).
     """
-    gain = beam * inverse_dispersion(observed_cl, lmin=lmin)
+    gain = signal_gain(beam, observed_cl, lmin=lmin)
     spectra, triples, coefficients = _monomials(b1, b2, gain)
     total = 0.0
     for block in quadrature_blocks(beam.size - 1):
@@ -42,7 +42,7 @@ def multipole_shares(
 
     A triangle gives a third of its information to each of its sides.
     """
-    gain = beam * inverse_dispersion(observed_cl, lmin=lmin)
+    gain = signal_gain(beam, observed_cl, lmin=lmin)
     spectra, triples, coefficients = _monomials(b, b, gain)
     sides = (triples.T.ravel(), np.arange(triples.size))
     collect = coo_array((np.tile(coefficients, 3), sides)).tocsr()
@@ -63,6 +63,17 @@ def inverse_dispersion(observed_cl: np.ndarray, *, lmin: int) -> np.ndarray:
     return inverse
 
 
+def signal_gain(beam: np.ndarray, observed_cl: np.ndarray, *, lmin: int) -> np.ndarray:
+    """Return the (lmax + 1,) factor that takes the sky to the observed map's unit variates."""
+    gain = beam * inverse_dispersion(observed_cl, lmin=lmin)
+    if not gain.any():
+        raise InputError(
+            "The beam is zero at every multipole from lmin to lmax, so the map holds no signal. "
+            "Check the channel's beam, and [sky] lmin and lmax."
+        )
+    return gain
+
+
 def _monomials(
     b1: Bispectrum, b2: Bispectrum, gain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,11 +81,6 @@ def _monomials(
 
     Returns the (n, lmax + 1) spectra of the ξ, the (m, 3) triples of them and the coefficients.
     """
-    if not gain.any():
-        raise InputError(
-            "The beam is zero at every multipole from lmin to lmax, so the map holds no signal. "
-            "Check the channel's beam, and [sky] lmin and lmax."
-        )
     factors, index = distinct_factors(np.concatenate([b1.factors, b2.factors]))
     whitened = factors * gain
     left = index[: len(b1.weights), None, None]

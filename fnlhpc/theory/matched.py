@@ -10,7 +10,7 @@ from fnlhpc.theory.cubic import (
     statistic_mean,
     statistic_triples,
 )
-from fnlhpc.theory.fisher import fisher_sigma, inverse_dispersion
+from fnlhpc.theory.fisher import fisher_sigma, inverse_dispersion, signal_gain
 from fnlhpc.theory.model import Theory
 
 _SHARE_OF_BOUND = 0.995
@@ -33,7 +33,7 @@ def matched_windows(
     C_l b_l² + N_l, both (lmax + 1,). Without `n_filters`, n is the fewest that reach 99.5% of the
     Fisher bound.
     """
-    windows = _singular_windows(theory, beam, inverse_dispersion(observed_cl, lmin=lmin))
+    windows = _singular_windows(theory, beam, observed_cl, lmin)
     if n_filters is None:
         n_filters = _fewest_filters(theory, windows[:_MOST_FILTERS], beam, observed_cl, lmin)
     if n_filters > len(windows):
@@ -44,18 +44,22 @@ def matched_windows(
     return windows[:n_filters]
 
 
-def _singular_windows(theory: Theory, beam: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+def _singular_windows(
+    theory: Theory, beam: np.ndarray, observed_cl: np.ndarray, lmin: int
+) -> np.ndarray:
     """Return the singular vectors of α/C and β/C, in the metric of the filtered maps' variance."""
     root_modes = np.sqrt((2 * np.arange(beam.size) + 1) / (4 * np.pi))
-    alpha, beta = (kernel * beam * inverse * root_modes for kernel in (theory.alpha, theory.beta))
+    metric = root_modes * signal_gain(beam, observed_cl, lmin=lmin)
+    alpha, beta = theory.alpha * metric, theory.beta * metric
     alpha_norm, beta_norm = (np.linalg.norm(k, axis=1, keepdims=True) for k in (alpha, beta))
-    # A row is scaled by the derivative of its node's term, w α β², with respect to that kernel.
-    scale = theory.node_weights[:, None] * beta_norm
-    rows = np.vstack([scale * beta_norm * alpha, 2 * scale * alpha_norm * beta])
+    # Each unit vector is weighted by the root of its node's term, w |α| |β|², so that splitting a
+    # node in two changes nothing. β enters that term twice.
+    root_importance = np.sqrt(theory.node_weights[:, None] * alpha_norm) * beta_norm
+    rows = np.vstack([root_importance * alpha / alpha_norm, 2 * root_importance * beta / beta_norm])
     _, values, vectors = np.linalg.svd(rows, full_matrices=False)
     vectors = vectors[values > _RANK_FLOOR * values[0]]
     peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1, keepdims=True), axis=1)
-    return np.sign(peaks) * vectors * inverse / root_modes
+    return np.sign(peaks) * vectors * inverse_dispersion(observed_cl, lmin=lmin) / root_modes
 
 
 def _fewest_filters(

@@ -61,6 +61,11 @@ def test_a_noiseless_beam_that_underflows_gives_float32_windows(wmap7, observe):
     assert not windows[:, observation["beam"] < 1e-6].any()
 
 
+def test_a_beam_with_no_signal_is_refused(small):
+    with pytest.raises(InputError, match="beam is zero"):
+        matched_windows(small, beam=np.zeros(33), observed_cl=np.zeros(33), lmin=2, n_filters=3)
+
+
 def test_more_filters_than_multipoles_are_refused(small, blurred):
     with pytest.raises(InputError, match=r"matched_filters is 5.* only 3 "):
         matched_windows(small, **blurred, lmin=30, n_filters=5)
