@@ -124,7 +124,9 @@ def train(job: Job) -> dict[str, Any]:
 
 
 def report(job: Job) -> None:
-    pass
+    from fnlhpc.pipeline.reporting import write_report  # only this stage needs matplotlib
+
+    write_report(job)
 
 
 def scan(job: Job, hidden_nodes: Sequence[int], classes: Sequence[int]) -> dict[str, list[Any]]:
