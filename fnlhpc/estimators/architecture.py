@@ -24,7 +24,8 @@ class Architecture:
     Attributes
     ----------
     log_evidence
-        Relative to guessing a class at random, so that different numbers of classes compare.
+        At the classic stop, where it is greatest, and relative to guessing a class at random, so
+        that different numbers of classes compare.
     held_out_rate, held_out_loss
         The true-positive rate and cross-entropy at the stop. Both worsen with more classes.
     """
@@ -60,12 +61,16 @@ def scan(
 ) -> tuple[Architecture, ...]:
     """Train every combination of hidden nodes and classes on the same skies."""
     trainer = Trainer(simulations, prior, options, bound=bound, comm=comm)
+    setup = trainer.network_setup(options.fnl_range)
+    first_split = setup.split(trainer.folds[0].seen)
     lines = []
     for nodes, count in product(hidden_nodes, classes):
-        estimator = trainer.network(replace(options, hidden_nodes=nodes, classes=count))
-        path, evidence = estimator.trajectory, estimator.evidence
+        shaped = replace(options, hidden_nodes=nodes, classes=count)
+        estimator = trainer.network(shaped, evidence=False)
+        path = estimator.trajectory
         assert path is not None
-        assert evidence is not None
+        _, classic = fit_network(*first_split, setup, replace(shaped, stop="evidence"), comm=comm)
+        evidence = classic.evidence()
         gain = evidence.log_evidence + path.train_skies * float(np.log(count))
         rate, loss = (
             float(np.interp(path.stop, np.arange(len(column)), column))

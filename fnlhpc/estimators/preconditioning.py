@@ -11,6 +11,8 @@ SMALLEST_VARIANCE = 1e-9
 # Without theory, a component of variance v enters the network with variance v to this power.
 # At 1 the prior starves the faint components that carry signal; at 0 it lets in all their noise.
 KEPT_CONTRAST = 0.5
+# Fainter components than this cost the network time and gain it nothing.
+FAINTEST_INPUT = 1e-6
 
 
 def theory_basis(prior: TheoryPrior, layout: Layout) -> np.ndarray:
@@ -43,7 +45,8 @@ def standardised_components(second_moment: np.ndarray) -> tuple[np.ndarray, np.n
 def partly_whitened_basis(second_moment: np.ndarray) -> np.ndarray:
     """Return the network's (statistics, inputs) basis where there is no theory."""
     variances, axes = standardised_components(second_moment)
-    return axes * np.sqrt((variances / variances[0]) ** KEPT_CONTRAST / variances)
+    relative = variances / variances[0]
+    return (axes * np.sqrt(relative**KEPT_CONTRAST / variances))[:, relative > FAINTEST_INPUT]
 
 
 def guided_basis(second_moment: np.ndarray, theory: np.ndarray) -> np.ndarray:

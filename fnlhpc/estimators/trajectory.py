@@ -14,7 +14,7 @@ from fnlhpc.sky.streams import stream
 
 ALPHA_STEP = 3.0
 # Gains in log posterior per sky at which a maximum counts as found.
-PATH_TOLERANCE = 3e-3
+PATH_TOLERANCE = 1e-2
 FINAL_TOLERANCE = 3e-5
 # In held-out log likelihood, each sky counted once: iterations within TIE of the best share the
 # choice of α, and the trajectory ends once it is OVERFIT below the best.
@@ -105,8 +105,11 @@ class Training:
         """From an α that holds the strongest input still to one that frees the weakest."""
         power = self._likelihood.input_power[int(guided) : -1]
         strongest, weakest = (power.max(), power.min()) if len(power) else (1.0, 1.0)
-        stiffness = 100.0 if self._options.hidden_nodes else 1.0
-        first = (30.0 if guided else 0.3) * stiffness * strongest
+        # Corrections to a good estimator must start from nearly nothing, and an output layer
+        # amplifies the weights before it.
+        first = (
+            (30.0 if guided else 1.0) * (100.0 if self._options.hidden_nodes else 1.0) * strongest
+        )
         last = 0.003 * max(weakest, 1e-9 * strongest)
         steps = np.arange(np.log(first / last) / np.log(ALPHA_STEP))
         return DEFAULT_LEVEL * self._train.parents * first / ALPHA_STEP**steps
@@ -132,9 +135,20 @@ class Training:
             elif check.value < max(held_out) - OVERFIT:
                 break
         stop = classic_stop(excess) if excess else held_out_stop(np.array(held_out))
-        stop_alpha = float(alphas[0] / ALPHA_STEP**stop)
-        columns = np.array(records).T
-        trajectory = Trajectory(*columns, stop, stop_alpha, likelihood.rows, likelihood.parents)  # type: ignore[call-arg]
+        alpha, value, entropy, train_rate, rate, loss, dispersion = np.array(records).T
+        trajectory = Trajectory(
+            alpha=alpha,
+            log_likelihood=value,
+            entropy=entropy,
+            train_rate=train_rate,
+            held_out_rate=rate,
+            held_out_loss=loss,
+            held_out_dispersion=dispersion,
+            stop=stop,
+            stop_alpha=float(alphas[0] / ALPHA_STEP**stop),
+            train_rows=likelihood.rows,
+            train_skies=likelihood.parents,
+        )
         return trajectory, path[round(stop)]
 
     def _performance(self, point: Point, check: Point) -> tuple[float, float, float, float]:
@@ -162,8 +176,9 @@ class Training:
 
     def layers(self, *, refit: bool = False) -> list[np.ndarray]:
         """Return the network at the stop; with `refit`, fitted there to the held-out rows too."""
-        rows = self._train.join(self._held_out) if refit else None
-        likelihood = self._likelihood if rows is None else self._likelihood_of(rows)
+        likelihood = self._likelihood
+        if refit:
+            likelihood = self._likelihood_of(self._train.join(self._held_out))
         return unflatten(self._converge(likelihood)[0], likelihood.shapes)
 
     def evidence(self) -> Evidence:
