@@ -3,6 +3,7 @@
 import json
 import platform
 import shlex
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -80,13 +81,15 @@ def _learning_curves(job: "Job") -> Curves:
     gather(directory, wanted_counts(config), comm=comm)  # `simulate` may have added skies since
     ensemble = job.ensemble()
     for name, bank in job.setup.banks.items():
-        curves[name] = learning_curve(
-            ensemble.simulations(name, bank.layout),
-            training_prior(config, bank),
-            training_options(config, name),
-            bound=job.setup.bound,
-            comm=comm,
-        )
+        curves[name] = ()
+        with suppress(InputError):  # a network trained on a few skies may not respond at all
+            curves[name] = learning_curve(
+                ensemble.simulations(name, bank.layout),
+                training_prior(config, bank),
+                training_options(config, name),
+                bound=job.setup.bound,
+                comm=comm,
+            )
     stored = json.dumps({"training": key, "wavelets": curves}, indent=2, default=asdict)
     comm.on_root(lambda: directory.write(path, stored))
     return curves
@@ -100,6 +103,7 @@ def _write_files(job: "Job", curves: Curves) -> None:
     content = Content(
         results=_read_json(directory.results),
         networks={name: estimators[f"{name}/nn"] for name in job.setup.banks},
+        guided=tuple(n for n, bank in job.setup.banks.items() if training_prior(job.config, bank)),
         learning_curves=curves,
         scan=_stored_lines(directory.path / "scan.json", training_key(job.config), Architecture),
         sky=_sky(job),
@@ -148,6 +152,8 @@ def _wavelet_maps(
         if name == "smhw":  # its first window is the unfiltered map, which is already shown
             scales = job.config.analysis.smhw_scales_arcmin
             windows, titles = windows[1:], [f"R = {scale:g}′" for scale in scales]
+        else:  # matched filters come in order of importance, not of scale
+            windows = windows[: skymaps.MAPS_PER_WAVELET]
         images[name] = skymaps.filtered_maps(
             plan, alm, design.mask, windows, titles, nthreads=job.nthreads
         )

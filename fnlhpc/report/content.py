@@ -36,11 +36,13 @@ class Provenance:
 class Content:
     """One run. `results` is results.json, and the other dictionaries are by wavelet.
 
-    `scan` is empty where no architectures have been compared.
+    `guided` names the wavelets whose networks start from theory's weights. `scan` is empty where
+    no architectures have been compared.
     """
 
     results: dict[str, Any]
     networks: dict[str, Estimator]
+    guided: tuple[str, ...]
     learning_curves: dict[str, tuple[LearningPoint, ...]]
     scan: dict[str, tuple[Architecture, ...]]
     sky: Sky

@@ -7,6 +7,7 @@ narrow screen. Margins are fixed, since a layout engine would draw everything tw
 import io
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from typing import cast
 
 import numpy as np
 from matplotlib import colormaps, style
@@ -23,6 +24,7 @@ COLOURS = {"matched": "#0072B2", "smhw": "#D55E00", "hw": "#009E73"}
 INK, GREY = "#1d232b", "#6b7480"
 FNL, ESTIMATE = r"$f_\mathrm{NL}$", r"$\hat f_\mathrm{NL}$"
 
+_COLUMN_INCH = 3.4
 _SKY_COLOURS = colormaps["RdBu_r"].with_extremes(bad="#8d939b")
 SKY_GRADIENT = [to_hex(_SKY_COLOURS(share)) for share in np.linspace(0, 1, 11)]
 
@@ -49,13 +51,22 @@ def house_style() -> AbstractContextManager[None]:
     return style.context(["default", _STYLE])
 
 
-def panel(title: str, xlabel: str, ylabel: str, *, colour: str = INK, left: float = 0.19) -> Axes:
+def panel(
+    title: str,
+    xlabel: str,
+    ylabel: str,
+    *,
+    colour: str = INK,
+    left_inch: float = 0.68,
+    height_inch: float = 2.7,
+) -> Axes:
     """Return the axes of a new figure, with room for a legend above them."""
-    figure = Figure(figsize=(3.4, 2.7))
-    axes = figure.add_axes((left, 0.17, 0.96 - left, 0.66))
-    figure.text(0.02, 0.98, title, va="top", weight="bold", color=colour)
-    figure.text(0.02, 0.5, ylabel, rotation=90, va="center")
-    figure.text((left + 0.96) / 2, 0.025, xlabel, ha="center")
+    figure = Figure(figsize=(_COLUMN_INCH, height_inch))
+    left, right, margin = left_inch / _COLUMN_INCH, 0.96, 0.45 / height_inch
+    axes = figure.add_axes((left, margin, right - left, 1 - 2 * margin))
+    figure.text(0.01, 1 - 0.1 * margin, title, va="top", weight="bold", color=colour)
+    figure.text(0.01, 0.5, ylabel, rotation=90, va="center")
+    figure.text((left + right) / 2, 0.15 * margin, xlabel, ha="center")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axis.set_label_coords(0, 0)  # the empty label would otherwise measure every tick
@@ -69,11 +80,11 @@ def legend(axes: Axes) -> None:
 
 
 def as_svg(axes: Axes) -> bytes:
-    return _save(axes.figure, "svg", dict.fromkeys(["Creator", "Date", "Format", "Type"]))  # type: ignore[arg-type]
+    return _save(axes, "svg", dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
 
 def as_pdf(axes: Axes) -> bytes:
-    return _save(axes.figure, "pdf", {"CreationDate": None})  # type: ignore[arg-type]
+    return _save(axes, "pdf", {"CreationDate": None})
 
 
 def as_jpeg(image: SkyImage) -> bytes:
@@ -110,7 +121,7 @@ def _coloured(image: SkyImage) -> np.ndarray:
     return rgb
 
 
-def _save(figure: Figure, kind: str, metadata: dict[str, None]) -> bytes:
+def _save(axes: Axes, kind: str, metadata: dict[str, None]) -> bytes:
     output = io.BytesIO()
-    figure.savefig(output, format=kind, metadata=metadata)
+    cast(Figure, axes.figure).savefig(output, format=kind, metadata=metadata)
     return output.getvalue()

@@ -20,15 +20,17 @@ def saturation(curve: Sequence[LearningPoint]) -> str:
     margin = f"its Monte Carlo error ({last.sigma.error / last.sigma.value:.0%})"
     settled = f"σ is no more than {margin} above its value at {last.rows:,} rows"
     if not worse:
-        return f"accuracy has saturated by {curve[0].rows:,} rows, the fewest tried: {settled}."
+        return (
+            f"accuracy has saturated by {curve[0].rows:,} rows, the fewest tried, where {settled}."
+        )
     before, after = curve[worse[-1]], curve[worse[-1] + 1]
     if after is last:
         return (
-            f"accuracy has not been seen to saturate: from {before.rows:,} to {last.rows:,} rows, "
+            f"accuracy has not been seen to saturate. From {before.rows:,} to {last.rows:,} rows, "
             f"σ still falls by more than {margin}. More simulations may help."
         )
     return (
-        f"accuracy saturates between {before.rows:,} and {after.rows:,} rows: from there on, "
+        f"accuracy saturates between {before.rows:,} and {after.rows:,} rows. From there on, "
         f"{settled}."
     )
 
@@ -50,8 +52,8 @@ def hidden_nodes(scan: Sequence[Architecture]) -> str:
     decimals = decimals_for(plain.value)
     return (
         f"{verdict}. The best σ is {_with_error(plain, decimals)} without them and "
-        f"{_with_error(hidden, decimals)} with them; the best ln evidence without, less the best "
-        f"with, is {_with_error(evidence, 1)}."
+        f"{_with_error(hidden, decimals)} with them; leaving them out changes the best ln "
+        f"evidence by {_with_error(evidence, 1, signed=True)}."
     )
 
 
@@ -68,5 +70,7 @@ def _sign(difference: Measured, *, least: float = 0.0) -> int:
     return int(difference.value > threshold) - int(difference.value < -threshold)
 
 
-def _with_error(figure: Measured, decimals: int) -> str:
-    return f"{number(figure.value, decimals)} ± {number(figure.error, decimals)}"
+def _with_error(figure: Measured, decimals: int, *, signed: bool = False) -> str:
+    return (
+        f"{number(figure.value, decimals, signed=signed)}\xa0±\xa0{number(figure.error, decimals)}"
+    )

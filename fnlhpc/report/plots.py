@@ -17,6 +17,7 @@ from fnlhpc.report.drawing import COLOURS, ESTIMATE, FNL, GREY, INK, legend, pan
 from fnlhpc.report.wording import WAVELETS, decimals_for, estimator_label, number
 
 _LEAST_BINS = 18
+_SHADES = {2: "#e3e6ea", 1: "#c2c8d0"}
 _RAW: dict[str, Any] = {"color": GREY, "marker": "s", "mfc": "white", "ms": 3.5, "linewidth": 1}
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": ":"}
 
@@ -25,12 +26,12 @@ def overview(results: dict[str, Any]) -> Axes:
     """Each estimator's intervals; or, with no estimate, its σ beside the Fisher bound."""
     entries = results["estimators"]
     is_measured = entries[results["headline"]]["fnl"] is not None
-    axes = panel("All estimators", FNL if is_measured else f"σ({FNL})", "", left=0.33)
+    axes = panel("All estimators", FNL if is_measured else f"σ({FNL})", "", left_inch=1.12)
     for row, (name, entry) in enumerate(entries.items()):
         colour = COLOURS[name.partition("/")[0]]
         if is_measured:
             for key, width in (("interval68", 3.5), ("interval95", 1.0)):
-                label = None if row else f"{key[-2:]}%"
+                label = "" if row else f"{key[-2:]}%"
                 axes.hlines(row, *entry[key], color=colour, linewidth=width, label=label)
             axes.plot(entry["fnl"], row, "o", color=colour, mfc="white", ms=6)
         else:
@@ -105,7 +106,6 @@ def response(wavelet: str, network: Estimator) -> Axes:
     """Figure 5."""
     axes, summary = _panel(wavelet, f"true {FNL}", ESTIMATE), network.summary
     fnl, calibrated, raw = summary.true_fnl, summary.response, summary.response_raw
-    aside = 0.25 * (fnl[1] - fnl[0])
     axes.errorbar(
         fnl,
         calibrated.mean,
@@ -114,7 +114,8 @@ def response(wavelet: str, network: Estimator) -> Axes:
         color=COLOURS[wavelet],
         label="calibrated",
     )
-    axes.errorbar(fnl + aside, raw.mean, raw.scatter, linestyle="none", label="raw", **_RAW)
+    axes.fill_between(fnl, raw.mean - raw.scatter, raw.mean + raw.scatter, color=_SHADES[2])
+    axes.plot(fnl, raw.mean, color=GREY, label="raw")
     axes.plot(fnl[[0, -1]], fnl[[0, -1]], label="truth", **_GUIDE)
     legend(axes)
     return axes
@@ -122,7 +123,7 @@ def response(wavelet: str, network: Estimator) -> Axes:
 
 def distributions(wavelet: str, network: Estimator) -> Axes:
     """Figure 6, as one ridge for each true f_NL."""
-    axes, summary = _panel(wavelet, ESTIMATE, f"true {FNL}"), network.summary
+    axes, summary = _panel(wavelet, ESTIMATE, f"true {FNL}", height_inch=3.4), network.summary
     shown = np.linspace(0, len(summary.true_fnl) - 1, 5).round().astype(int)
     estimates = np.array([summary.response.estimates, summary.response_raw.estimates])[:, shown]
     edges = _bin_edges(network, np.quantile(estimates, [0.001, 0.999]))
@@ -142,7 +143,7 @@ def band_powers(details: dict[str, list[float]]) -> Axes:
     edges = np.array([*details["first_l"], details["last_l"][-1] + 1])
     scatter = np.array(details["scatter"])
     axes.plot((edges[:-1] + edges[1:]) / 2, details["ratio"], "o", color=INK, label="map")
-    for sigmas, shade in ((2, "#e3e6ea"), (1, "#c2c8d0")):
+    for sigmas, shade in _SHADES.items():
         high, low = 1 + sigmas * scatter, 1 - sigmas * scatter
         axes.stairs(high, edges, baseline=low, fill=True, color=shade, label=f"±{sigmas}σ")
     axes.axhline(1, **_GUIDE)
@@ -171,12 +172,13 @@ def scan(wavelet: str, lines: Sequence[Architecture], quantity: str) -> Axes:
             linestyle="none",
         )
     axes.set_xticks(range(len(nodes)), map(str, nodes))
+    axes.set_xlim(-0.5, len(nodes) - 0.5)
     legend(axes)
     return axes
 
 
-def _panel(wavelet: str, xlabel: str, ylabel: str) -> Axes:
-    return panel(WAVELETS[wavelet], xlabel, ylabel, colour=COLOURS[wavelet])
+def _panel(wavelet: str, xlabel: str, ylabel: str, **size: float) -> Axes:
+    return panel(WAVELETS[wavelet], xlabel, ylabel, colour=COLOURS[wavelet], **size)
 
 
 def _measured(
@@ -187,6 +189,9 @@ def _measured(
 
 
 def _by_iteration(axes: Axes, path: Trajectory) -> Axes:
+    low, high = axes.get_ylim()
+    spare = max(0.04 * high - (high - low), 0) / 2  # so that a flat curve looks flat
+    axes.set_ylim(low - spare, high + spare)
     axes.axvline(path.stop, label="stop", **_GUIDE)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     legend(axes)

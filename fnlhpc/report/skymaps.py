@@ -11,9 +11,9 @@ from ducc0.healpix import Healpix_Base
 from fnlhpc.harmonics.plan import TransformPlan
 from fnlhpc.harmonics.transforms import synthesis
 
-SKY_WIDTH = 1200
+_SKY_WIDTH = 1200
 _WAVELET_WIDTH = 520
-_MAPS_PER_WAVELET = 3
+MAPS_PER_WAVELET = 3
 _RANGE_IN_RMS = 3.0
 
 
@@ -50,7 +50,7 @@ def project(sky: np.ndarray, kept: np.ndarray, *, width: int, ordering: str = "R
 
 
 def masked_sky(sky_uk: np.ndarray, mask: np.ndarray) -> SkyImage:
-    view = project(sky_uk, mask, width=SKY_WIDTH)
+    view = project(sky_uk, mask, width=_SKY_WIDTH)
     return SkyImage("Masked sky", view, _round_limit(view), "µK")
 
 
@@ -82,10 +82,10 @@ def healpix_details(sky: np.ndarray, mask: np.ndarray, *, levels: int) -> list[S
     """Show a few of the HEALPix wavelet's details D_j = A_(j-1) - A_j of a RING map."""
     finest = project(sky, mask, width=_WAVELET_WIDTH)
     means = [finest, *_approximations(sky, mask, levels)]
+    details = np.where(np.isnan(finest), np.nan, -np.diff(means, axis=0))
     nside = math.isqrt(sky.size // 12)
     return [
-        _in_rms(f"detail {j + 1}, nside {nside >> j}", means[j] - means[j + 1] + 0 * finest)
-        for j in _spread_over(levels)
+        _in_rms(f"detail {j + 1}, nside {nside >> j}", details[j]) for j in _spread_over(levels)
     ]
 
 
@@ -108,7 +108,9 @@ def _sum_children(nested: np.ndarray) -> np.ndarray:
 
 
 def _spread_over(count: int) -> list[int]:
-    return sorted({round(place) for place in np.linspace(0, count - 1, _MAPS_PER_WAVELET)})
+    """Choose from a bank ordered fine to coarse, passing over scales too fine to see."""
+    first = 0.4 * max(count - MAPS_PER_WAVELET, 0)
+    return sorted({round(place) for place in np.linspace(first, count - 1, MAPS_PER_WAVELET)})
 
 
 def _rms(view: np.ndarray) -> float:

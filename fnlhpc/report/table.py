@@ -35,9 +35,12 @@ class Table:
         return [column for column in _COLUMNS if row[column][0] is not None]
 
     def text(self, reading: str, estimator: str, column: str) -> list[str]:
-        """Return a cell's rounded value, and its error if it has one."""
+        """Return a cell's rounded value, and its error if it has one.
+
+        The map's estimate is shown bare, since a ± there would be read as its error bar.
+        """
         decimals = 3 if column == "slope" else self.decimals
-        cell = self.cells[reading][estimator][column]
+        cell = self.cells[reading][estimator][column][: 1 if column == "fnl" else 2]
         return [number(part, decimals) for part in cell if part is not None]
 
 
