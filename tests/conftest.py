@@ -4,8 +4,12 @@ from pathlib import Path
 import pytest
 
 from fnlhpc.kernels import available_instruction_sets
+from tests import runs
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# Tests keep their theory apart from the user's cache.
+os.environ.setdefault("FNLHPC_CACHE", str(Path(__file__).resolve().parents[1] / ".theory_cache"))
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +25,11 @@ def instruction_set(request, monkeypatch):
     """Run the test on each build that this processor supports."""
     monkeypatch.setenv("FNLHPC_ISA", request.param)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """The directory of a trained run of `runs.SMALL`. Tests must leave it as it is."""
+    out = tmp_path_factory.mktemp("small")
+    runs.trained(runs.SMALL, out)
+    return out

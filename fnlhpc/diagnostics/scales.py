@@ -89,8 +89,9 @@ def _likely_cause(log_ratio: np.ndarray, scatter: np.ndarray, model: BandModel) 
     best = misfits[cause].argmin()
     if misfits[cause][best] > _UNEXPLAINED * (log_ratio**2 @ weight) + 2 * l.size:
         return (
-            "No single unit, beam or noise level explains the pattern. Check the map's ordering "
-            "(RING or NESTED), that its frame is the mask's, and that the mask covers foregrounds."
+            "No single unit, beam or noise level explains the pattern. Check that the map's frame "
+            "is the mask's, that the mask covers the foregrounds, and that the map was not made at "
+            "a finer nside with a beam too narrow for this one."
         )
     if cause == "unit":
         return (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fnlhpc.diagnostics.ordering import is_misordered
 from fnlhpc.diagnostics.pattern import check_pattern
 from fnlhpc.diagnostics.residuals import check_residuals
 from fnlhpc.diagnostics.scales import check_scales
@@ -46,7 +47,7 @@ class Checker:
             self._whitening = whitening_matrix(prior.covariance)
         self._slope = ensemble.kinds["pair"][f"{name}/cubic"][:, 1].mean(axis=0)
 
-    def check(self, record: Record, *, fnl: float, source: str) -> dict[str, Any]:
+    def check(self, sky: ObservedMap, record: Record, *, fnl: float) -> dict[str, Any]:
         """Return the figures for a map whose best fit is `fnl`, or raise MismatchError."""
         setup, at_fnl = self._setup, self._ensemble.at_fnl
         power, fine = "checks/band_power", "checks/fine_variance"
@@ -57,10 +58,15 @@ class Checker:
             "chi2": check_residuals(own, self._simulated_cubic(fnl), self._slope, self._whitening),
         }
         problems = [verdict.problem for verdict in verdicts.values() if verdict.problem]
+        if problems and is_misordered(sky.values_uk, setup.design.mask):
+            problems[0] = (
+                "it is smoother when its pixels are read in the other order, so the ordering (RING "
+                "or NESTED) is the likely cause. Correct the header's ORDERING, or `ordering`."
+            )
         checks = {"passed": not problems, "note": NOTE}
         checks |= {name: asdict(verdict) for name, verdict in verdicts.items()}
         if problems:
-            raise MismatchError(f"{source} does not match the simulations: {problems[0]}", checks)
+            raise MismatchError(f"{sky.source} does not match the simulations: {problems[0]}", checks)
         return checks
 
     def _simulated_cubic(self, fnl: float) -> np.ndarray:

@@ -80,6 +80,7 @@ def set_up(job: Job, *, will_train: bool) -> None:
             require_enough(config, setup.banks)
         if is_new:
             directory.write_setup(setup, job.fingerprint)
+        directory.extend_fingerprint(job.fingerprint)
         directory.write(directory.config, dump_config(config))
 
     job.comm.on_root(on_root)

@@ -94,7 +94,7 @@ class TrainedRun:
         refuse_wrong_unit(self.setup, sky)
         record = self._analyse(sky.values_uk)
         moments = self._by_bank(record)
-        checks = self.checker.check(record, fnl=self._best_fit(moments), source=sky.source)
+        checks = self.checker.check(sky, record, fnl=self._best_fit(moments))
         template = self.models.template_uk
         cleaned = (
             None if template is None else self._by_bank(self._analyse(sky.values_uk - template))

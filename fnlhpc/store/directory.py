@@ -127,20 +127,31 @@ class RunDirectory:
             return json.loads(file["fingerprint"][()])
 
     def check_fingerprint(self, fingerprint: Fingerprint) -> None:
-        """Refuse to mix simulations of different set-ups. A new directory accepts any."""
+        """Refuse to mix simulations of different set-ups. A new directory accepts any.
+
+        A list of files, keyed "name[1]", "name[2]" and so on, may grow at its end.
+        """
         if not self.setup.exists():
             return
         stored = self.read_fingerprint()
         changes = [
             f"{key} (was {stored.get(key, 'unset')}, now {fingerprint.get(key, 'unset')})"
             for key in sorted({*stored, *fingerprint})
-            if stored.get(key) != fingerprint.get(key)
+            if stored.get(key) != fingerprint.get(key) and (key in stored or key[-1] != "]")
         ]
         if changes:
             raise InputError(
                 f"The simulations in {self.path} were made with other settings: "
                 f"{'; '.join(changes)}. Change them back, or choose another --out."
             )
+
+    def extend_fingerprint(self, fingerprint: Fingerprint) -> None:
+        """Record the files that a checked fingerprint adds. The caller holds the lock."""
+        if self.read_fingerprint() != fingerprint:
+            image = io.BytesIO(self.setup.read_bytes())
+            with h5py.File(image, "r+") as file:
+                file["fingerprint"][()] = json.dumps(dict(fingerprint))
+            self.write(self.setup, image.getbuffer())
 
     def write_models(self, models: Any) -> None:
         """Store the trained estimators, a dataclass or a dict."""

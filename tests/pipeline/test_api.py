@@ -1,0 +1,117 @@
+import json
+import shutil
+
+import healpy as hp
+import numpy as np
+import pytest
+
+import fnlhpc
+from fnlhpc.store.directory import RunDirectory
+from tests import launch, runs
+
+
+def contents(directory):
+    return {path: path.stat().st_mtime_ns for path in directory.rglob("*") if path.is_file()}
+
+
+def test_results_have_the_documented_keys_and_no_fnl_without_a_map(small_run):
+    results = json.loads((small_run / "results.json").read_text())
+    assert results["headline"] == "matched/nn"
+    names = [f"{bank}/{method}" for bank in ("matched", "smhw", "hw") for method in ("nn", "wls")]
+    assert list(results["estimators"]) == names
+    for entry in results["estimators"].values():
+        assert entry["fnl"] is entry["fnl_raw"] is entry["interval95"] is None
+        assert entry["sigma"] > results["bound"] - 2.5 * entry["sigma_error"]
+
+
+def test_ranks_and_threads_change_no_statistic_and_no_estimate(small_run, tmp_path):
+    fnlhpc.mock(runs.SMALL, tmp_path / "sky.fits", fnl=300, seed=3)
+    config = runs.write(runs.changed(runs.SMALL, channel={"map": "sky.fits"}), tmp_path / "run.toml")
+    statistics = RunDirectory(small_run).read_statistics()
+    expected = fnlhpc.load(small_run).estimate(tmp_path / "sky.fits")["estimators"]
+    for ranks, threads in ((1, 1), (2, 1), (3, 2)):
+        out, options = tmp_path / f"on-{ranks}", ["--threads", threads]
+        for stage in ("simulate", "train"):
+            job = launch.run("-m", "fnlhpc", stage, config, "--out", out, *options, ranks=ranks)
+            assert job.returncode == 0, job.stderr
+        assert job.stdout.count("95% interval") == 2
+        np.testing.assert_equal(RunDirectory(out).read_statistics(), statistics)
+        for name, entry in json.loads((out / "results.json").read_text())["estimators"].items():
+            assert abs(entry["fnl"] - expected[name]["fnl"]) < 0.02 * entry["sigma"]
+
+
+def test_a_far_fnl_is_not_saturated_and_estimate_writes_nothing(small_run):
+    before, run = contents(small_run), fnlhpc.load(small_run)
+    sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=-8 * run.setup.bound, seed=0)
+    found = run.estimate(sky, unit="uK", lensing_isw=False)["estimators"]
+    network, linear = found["matched/nn"], found["matched/wls"]
+    assert network["fnl"] < -run.models.estimators["matched/nn"].fnl_range
+    assert network["fnl"] == pytest.approx(linear["fnl"], abs=0.3 * linear["sigma_at_fnl"])
+    assert contents(small_run) == before
+
+
+def test_the_same_sky_in_any_form_gives_the_same_answer(small_run, tmp_path):
+    run, sky = fnlhpc.load(small_run), fnlhpc.MockSkies(runs.SMALL).sky(fnl=100, seed=1)
+    holed = np.where(run.setup.design.mask, sky / 1e3, hp.UNSEEN)
+    hp.write_map(tmp_path / "a.fits.gz", hp.reorder(holed, r2n=True), nest=True, column_units="mK")
+    hp.write_map(tmp_path / "b.fits", [sky / 1e6 + 2.7255 * 0, 0 * sky, 0 * sky], column_units="K_CMB")
+    expected = run.estimate(sky, unit="uK")["estimators"]
+    for source in (tmp_path / "a.fits.gz", str(tmp_path / "b.fits")):
+        for name, entry in run.estimate(source)["estimators"].items():
+            assert entry["fnl"] == pytest.approx(expected[name]["fnl"], abs=1e-3 * entry["sigma"])
+
+
+def test_a_new_network_reuses_the_simulations_and_a_new_mask_is_refused(small_run, tmp_path):
+    out = shutil.copytree(small_run, tmp_path / "run")
+    chunks = contents(out / "chunks")
+    config = runs.changed(runs.SMALL, network={"classes": 5, "hidden_nodes": 2})
+    network = runs.trained(config, out).models.estimators["hw/nn"]
+    assert (network.options.classes, network.options.hidden_nodes) == (5, 2)
+    assert contents(out / "chunks") == chunks
+    before = contents(out)
+    with pytest.raises(fnlhpc.InputError, match=r"sky\.mask"):
+        fnlhpc.run(runs.changed(config, sky={"mask": None}), out)
+    assert contents(out).keys() == before.keys()
+
+
+def test_too_few_simulations_are_refused_before_any_is_made(tmp_path):
+    with pytest.raises(fnlhpc.InputError, match=r"gaussian to at least \d+ .*pairs to at least \d+"):
+        fnlhpc.run(runs.changed(runs.TINY, simulations={"gaussian": 10, "pairs": 3}), tmp_path)
+    assert not (tmp_path / "chunks").exists()
+
+
+def test_the_papers_protocol_runs_with_rotations_and_test_sets(tmp_path):
+    config = runs.changed(
+        runs.SMALL,
+        simulations={"pairs": 100, "rotations": True, "test_gaussian": 100, "test_pairs": 30},
+        analysis={"wavelets": ["hw"], "normalisation": "own", "theory_weights": False},
+    )
+    run = runs.trained(config, tmp_path)
+    network, linear = (run.models.estimators[f"hw/{method}"] for method in ("nn", "wls"))
+    assert network.trajectory.train_rows == 90 * 2 * 20
+    assert len(network.summary.gaussian.estimates) == 100
+    assert network.sigma.value == pytest.approx(linear.sigma.value, rel=0.25)
+    lines = fnlhpc.scan(config, tmp_path, hidden_nodes=[0, 2], classes=[9])["hw"]
+    assert [line["hidden_nodes"] for line in lines] == [0, 2]
+    assert lines[0]["sigma"]["value"] == pytest.approx(network.sigma.value)
+
+
+def test_compare_uses_the_skies_that_two_runs_share(small_run, tmp_path):
+    fnlhpc.mock(runs.SMALL, tmp_path / "sky.fits", fnl=0, seed=0)
+    base = runs.changed(runs.SMALL, channel={"map": str(tmp_path / "sky.fits")})
+    first = shutil.copytree(small_run, tmp_path / "first")
+    fine = fnlhpc.train(base, first)["estimators"]["matched/wls"]
+    config = runs.changed(base, sky={"lmax": 40}, analysis={"wavelets": ["matched"]})
+    coarse = runs.trained(config, tmp_path / "second").estimate(tmp_path / "sky.fits")
+    coarse = coarse["estimators"]["matched/wls"]
+    result = runs.json_of("compare", first, tmp_path / "second")
+    entry = result["estimators"]["matched/wls"]
+    assert entry["difference"] == pytest.approx(coarse["fnl"] - fine["fnl"])
+    # For nested optimal estimators, the variances subtract. Independent skies would add them.
+    bounds = [fnlhpc.forecast(each)["sigma"] for each in (config, base)]
+    expected = np.sqrt(bounds[0] ** 2 - bounds[1] ** 2)
+    assert abs(entry["scatter"] - expected) < 2.5 * np.hypot(entry["scatter_error"], 0.03 * expected)
+    assert "matched/wls" in runs.command("compare", first, tmp_path / "second").stdout
+
+    runs.trained(runs.changed(runs.TINY, seed=2), tmp_path / "third")
+    assert "seed" in runs.refusal("compare", first, tmp_path / "third")

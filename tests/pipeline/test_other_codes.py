@@ -1,0 +1,123 @@
+"""Skies and figures that come from elsewhere, through the whole pipeline."""
+
+import healpy as hp
+import numpy as np
+import pytest
+from astropy.io import fits
+
+import fnlhpc
+from fnlhpc.config.load import load_config
+from tests import runs
+
+IDEAL = {
+    "cosmology": {"preset": "wmap7", "lensed": False},
+    "sky": {"nside": 128, "lmax": 192},
+    "channel": [{"beam_fwhm_arcmin": 0, "pixel_window": False}],
+    "simulations": {"gaussian": 100, "pairs": 400},
+    "analysis": {"wavelets": ["matched", "smhw"], "matched_filters": 8},
+}
+KSW_ESTIMATES = [11.8, 3.2, -8.8, -73.0]
+KSW_RESPONSES = [1.046, 0.900, 1.102, 0.960]
+
+
+@pytest.mark.parametrize(("lmax", "sigma"), [(32, 303.6), (192, 47.4), (1024, 8.12)])
+def test_forecast_matches_the_fisher_table(tmp_path, lmax, sigma):
+    nside = 1 << (lmax // 2 - 1).bit_length()
+    config = runs.changed(IDEAL, sky={"nside": nside, "lmax": lmax})
+    result = runs.json_of("forecast", runs.write(config, tmp_path / "ideal.toml"))
+    assert result["sigma"] == pytest.approx(sigma, rel=0.01)
+    assert sigma * 0.99 < result["banks"]["matched"]["sigma"] < sigma * 1.02
+
+
+@pytest.fixture(scope="module")
+def injected(shared_data, tmp_path_factory):
+    """Each estimator's (skies, 3) estimates at f_NL = -60, 0 and +60."""
+    run = runs.trained(IDEAL, tmp_path_factory.mktemp("ideal"))
+    results = []
+    for index in range(1, 5):
+        gaussian, nongaussian = (
+            hp.alm2map(hp.read_alm(shared_data / "injected" / f"alm_{part}_{index:04}_v3.fits"), 128)
+            for part in ("l", "nl")
+        )
+        skies = (2.725 * (gaussian + fnl * nongaussian) for fnl in (-60, 0, 60))
+        results.append([run.estimate(sky, unit="K")["estimators"] for sky in skies])
+    return {
+        name: np.array([[result[name]["fnl"] for result in sky] for sky in results])
+        for name in results[0][0]
+    }
+
+
+@pytest.mark.parametrize("name", ["smhw/nn", "smhw/wls"])
+def test_the_mexican_hat_responds_to_injected_skies(injected, name):
+    response = (injected[name][:, 2] - injected[name][:, 0]) / 120
+    assert (response > 0).all()
+    assert response.mean() == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("name", ["matched/nn", "matched/wls"])
+def test_matched_wavelets_agree_with_ksw(injected, name):
+    response = (injected[name][:, 2] - injected[name][:, 0]) / 120
+    np.testing.assert_allclose(injected[name][:, 1], KSW_ESTIMATES, atol=3)
+    np.testing.assert_allclose(response, KSW_RESPONSES, atol=0.03)
+
+
+def test_their_alm_files_can_stand_in_for_the_simulator(shared_data, tmp_path):
+    patterns = {
+        "alm_gaussian": str(shared_data / "injected" / "alm_l_*"),
+        "alm_nongaussian": str(shared_data / "injected" / "alm_nl_*"),
+    }
+    config = runs.changed(
+        IDEAL,
+        sky={"nside": 64, "lmax": 96},
+        simulations={**patterns, "gaussian": 0, "pairs": None, "rotations": True},
+    )
+    fnlhpc.simulate(config, tmp_path / "run")
+    stored = fnlhpc.pipeline.api.RunDirectory(tmp_path / "run").read_statistics()
+    alm = hp.read_alm(shared_data / "injected" / "alm_l_0003_v3.fits")
+    variance = (2 * np.arange(97) + 1) @ hp.alm2cl(alm)[:97] * 2.725e6**2 / (4 * np.pi)
+    for kind in ("pair", "rotated_pair"):
+        assert len(stored[kind]["smhw/cubic"]) == 4
+        assert stored[kind]["smhw/variance"][2, 0, 0] == pytest.approx(variance, rel=0.01)
+    # On the full sky, a rotation changes nothing but the pixels.
+    slopes = [stored[kind]["matched/cubic"][:, 1] for kind in ("pair", "rotated_pair")]
+    np.testing.assert_allclose(*slopes, atol=0.02 * np.abs(slopes[0]).max())
+    with pytest.raises(fnlhpc.InputError, match="cosmology"):
+        fnlhpc.simulate(runs.changed(config, cosmology={"As": 3.5e-9}), tmp_path / "other")
+
+
+@pytest.fixture(scope="module")
+def wmap(shared_data, tmp_path_factory):
+    config = load_config(shared_data / "wmap9_w.toml").model_dump(mode="json", exclude_none=True)
+    config["simulations"] = {"gaussian": 300, "pairs": 40}
+    return runs.trained(config, tmp_path_factory.mktemp("wmap"))
+
+
+def test_the_real_wmap_sky(wmap, shared_data):
+    result = wmap.estimate(shared_data / "real" / "wmap9_W_cleaned_n128.fits")
+    assert result["checks"]["passed"]
+    for name in ("matched/nn", "matched/wls", "smhw/nn", "smhw/wls"):
+        entry = result["estimators"][name]
+        assert abs(entry["fnl"] - 10) < 0.7 * entry["sigma"]
+        assert abs(entry["sigma"] - result["bound"]) < 2.5 * entry["sigma_error"]
+        assert entry["shifts"]["lensing_isw"]["subtracted"]
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"),
+    [
+        ("planck_smica_n128", "uK"),
+        ("wmap_band_smth_imap_r7_9yr_V_v5", None),
+        ("wmap_band_smth_imap_r7_9yr_W_v5", None),
+    ],
+)
+def test_other_real_skies_pass_the_checks(wmap, shared_data, name, unit):
+    result = wmap.estimate(shared_data / "real" / f"{name}.fits", unit=unit, lensing_isw=True)
+    assert result["checks"]["passed"]
+    assert abs(result["estimators"]["matched/nn"]["fnl"]) < 2.5 * result["bound"]
+
+
+def test_a_real_sky_in_another_frame_is_refused(wmap, shared_data):
+    path = shared_data / "real" / "wmap_band_smth_imap_r7_9yr_V_v5.fits"
+    equatorial = hp.Rotator(coord="GC").rotate_map_pixel(fits.getdata(path).field(0).ravel())
+    with pytest.raises(fnlhpc.InputError, match="frame"):
+        wmap.estimate(equatorial, unit="mK", lensing_isw=True)

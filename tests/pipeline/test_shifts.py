@@ -1,0 +1,118 @@
+import shutil
+
+import healpy as hp
+import numpy as np
+import pytest
+
+import fnlhpc
+from fnlhpc.estimators.estimate import estimate
+from fnlhpc.wavelets.analyser import analyse, bank_moments
+from tests import runs
+
+SOURCES, BISPECTRUM_UK3 = 10, 0.2
+
+
+def retrained(small_run, tmp_path, **tables):
+    out = shutil.copytree(small_run, tmp_path / "run")
+    results = fnlhpc.train(runs.changed(runs.SMALL, **tables), out)
+    return fnlhpc.load(out), results
+
+
+def source_map(rng, bispectrum_uk3, beam):
+    """Poisson sources, made with healpy alone."""
+    spikes = np.zeros(12 * 32**2)
+    flux = np.cbrt(4 * np.pi * bispectrum_uk3 / SOURCES)
+    np.add.at(spikes, rng.integers(spikes.size, size=SOURCES), flux / hp.nside2pixarea(32))
+    return hp.smoothing(spikes, beam_window=beam, lmax=95, iter=0).astype(np.float32)
+
+
+def test_injected_point_sources_shift_every_estimator_as_predicted(small_run, tmp_path):
+    run, results = retrained(small_run, tmp_path, contaminants={"point_sources": BISPECTRUM_UK3})
+    skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(0)
+    records = []
+    for seed in range(100):
+        sky = skies.sky(fnl=0, seed=seed)
+        sources = source_map(rng, BISPECTRUM_UK3, run.setup.sky.instrument.channels[0].beam)
+        # A sky's own statistics cancel against its negation's, as does any term odd in it.
+        records += [analyse(run.analyser, [sources + sign * sky]) for sign in (1, -1)]
+    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
+    for name, estimator in run.models.estimators.items():
+        bank = name.partition("/")[0]
+        found = estimate(estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout).fnl
+        shifts = found.reshape(-1, 2).mean(axis=1)
+        predicted = results["estimators"][name]["shifts"]["point_sources"]
+        error = np.hypot(shifts.std() / np.sqrt(len(shifts)), predicted["error"] or 0)
+        print(name, shifts.mean(), error, predicted)
+        assert abs(predicted["shift"]) > 8 * error
+        assert abs(shifts.mean() - predicted["shift"]) < 0.15 * abs(predicted["shift"])
+
+
+def test_point_sources_are_fitted_jointly(small_run, tmp_path):
+    run, results = retrained(small_run, tmp_path, contaminants={"point_sources": "fit"})
+    assert "needs a map" in results["estimators"]["hw/nn"]["shifts"]["point_sources"]["reason"]
+    skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(1)
+    beam, amplitudes = run.setup.sky.instrument.channels[0].beam, []
+    for seed in range(30):
+        sky = skies.sky(fnl=500, seed=seed) + source_map(rng, BISPECTRUM_UK3, beam)
+        result = run.estimate(sky, unit="uK", lensing_isw=False)
+        amplitudes.append(result["estimators"]["hw/nn"]["shifts"]["point_sources"]["amplitude_uk3"])
+    error = np.std(amplitudes, ddof=1) / np.sqrt(30)
+    assert error < 0.15 * BISPECTRUM_UK3
+    assert abs(np.mean(amplitudes) - BISPECTRUM_UK3) < 2.5 * error
+
+
+def test_a_templates_shift_is_the_change_that_removing_it_makes(small_run, tmp_path):
+    template = 40 * np.exp(-((hp.pix2vec(32, np.arange(12 * 32**2))[2] / 0.3) ** 2))
+    hp.write_map(tmp_path / "dust.fits", template, column_units="uK")
+    run, results = retrained(small_run, tmp_path, contaminants={"template": str(tmp_path / "dust.fits")})
+    sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=0, seed=0)
+    dusty, clean = (run.estimate(s, unit="uK", lensing_isw=False) for s in (sky + template, sky))
+    for name, entry in dusty["estimators"].items():
+        change = entry["fnl"] - clean["estimators"][name]["fnl"]
+        assert abs(change) > 0.1
+        assert entry["shifts"]["template"]["shift"] == pytest.approx(change, abs=0.05)
+        assert results["estimators"][name]["shifts"]["template"]["shift"] != 0
+
+
+def test_a_shift_that_cannot_be_computed_is_null_with_its_reason(small_run):
+    shifts = fnlhpc.load(small_run).describe()["estimators"]["hw/nn"]["shifts"]
+    assert set(shifts) == {"lensing_isw", "point_sources", "template"}
+    assert all(entry["shift"] is None and entry["reason"] for entry in shifts.values())
+
+
+def lensing(result):
+    return result["estimators"]["matched/wls"]["shifts"]["lensing_isw"]
+
+
+def test_the_lensing_shift_is_theorys_and_subtracting_moves_the_estimate_by_it(small_run):
+    run, sky = fnlhpc.load(small_run), fnlhpc.MockSkies(runs.SMALL).sky(fnl=0, seed=0)
+    kept, removed = (run.estimate(sky, unit="uK", lensing_isw=flag) for flag in (False, True))
+    shift = lensing(kept)["shift"]
+    assert shift == pytest.approx(fnlhpc.forecast(runs.SMALL)["lensing_isw_shift"], rel=0.15)
+    moved = kept["estimators"]["matched/wls"]["fnl"] - removed["estimators"]["matched/wls"]["fnl"]
+    assert moved == pytest.approx(shift, rel=0.02)
+    assert (lensing(kept)["subtracted"], lensing(removed)["subtracted"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("is_mock", "setting", "subtracted"),
+    [(False, None, True), (True, None, False), (False, False, False), (True, True, True)],
+)
+def test_when_lensing_is_subtracted_from_a_channels_map(small_run, tmp_path, is_mock, setting, subtracted):
+    path = tmp_path / "sky.fits"
+    fnlhpc.mock(runs.SMALL, path, fnl=0, seed=0)
+    if not is_mock:
+        hp.write_map(path, hp.read_map(path), column_units="uK", overwrite=True)
+    analysis = {} if setting is None else {"lensing_isw": setting}
+    run, results = retrained(small_run, tmp_path, channel={"map": str(path)}, analysis=analysis)
+    assert lensing(results)["subtracted"] is subtracted
+    assert run.estimate(path)["estimators"] == results["estimators"]
+
+
+def test_a_map_of_unknown_origin_must_say_where_the_shift_matters(small_run, monkeypatch):
+    run, sky = fnlhpc.load(small_run), fnlhpc.MockSkies(runs.SMALL).sky(fnl=0, seed=0)
+    entry = lensing(run.estimate(sky, unit="uK"))
+    assert not entry["subtracted"]
+    monkeypatch.setattr("fnlhpc.pipeline.trained.NEGLIGIBLE_SHIFT", abs(entry["shift"]) / 1000)
+    with pytest.raises(fnlhpc.InputError, match="--no-lensing-isw"):
+        run.estimate(sky, unit="uK")
