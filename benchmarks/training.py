@@ -91,7 +91,7 @@ def time_peer(
 def race_peer(train: Rows, held_out: Rows, target: float) -> tuple[float, float]:
     """Return the quickest fit that reaches the target, or the longest if none does."""
     reached: list[tuple[float, float]] = []
-    missed = []
+    missed: list[tuple[float, float]] = []
     for solver, c, counts in PEERS:
         for steps in counts:
             seconds, value = time_peer(train, held_out, solver, c, steps)

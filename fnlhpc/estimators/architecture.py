@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import Measured, measure_accuracy
 from fnlhpc.estimators.classifier import fit_network
 from fnlhpc.estimators.crossfit import HeldOut
@@ -91,7 +92,8 @@ def learning_curve(
 ) -> tuple[LearningPoint, ...]:
     """Train on growing parts of the first fold, as in Casaponsa et al. (2011), figure 2.
 
-    All points are judged on the same unseen skies, so their errors are largely shared.
+    All points are judged on the same unseen skies, so their errors are largely shared. A part too
+    small to give a clear response has no point.
     """
     trainer = Trainer(simulations, prior, options, bound=bound, comm=comm)
     fold, setup = trainer.folds[0], trainer.network_setup(options.fnl_range)
@@ -104,12 +106,16 @@ def learning_curve(
             train.first(fraction),
             held_out if setup.as_published else held_out.first(fraction),
         ]
-        fit, _ = fit_network(parts[0], parts[1], setup, options, comm=comm)
-        accuracy = measure_accuracy(HeldOut([fit], [fold]), setup.sigma)
+        fit, training = fit_network(parts[0], parts[1], setup, options, comm=comm)
+        try:
+            accuracy = measure_accuracy(HeldOut([fit], [fold]), setup.sigma)
+        except InputError:
+            continue
+        rows_per_sky = training.trajectory.train_rows // len(parts[0].noise)
         fitted = parts[:1] if setup.as_published else parts
         points.append(
             LearningPoint(
-                sum(len(part.noise) for part in fitted) * options.values_per_pair,
+                sum(len(part.noise) for part in fitted) * rows_per_sky,
                 sum(part.n_parents for part in fitted),
                 accuracy.sigma,
                 accuracy.raw_spread,

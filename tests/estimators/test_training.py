@@ -129,3 +129,12 @@ def test_statistics_with_no_response_are_refused(toy):
     simulations.pairs.cubic[:, 1] = simulations.gaussian.cubic[:20, 0] / 100
     with pytest.raises(InputError, match="no clear response"):
         train("wls", simulations, toy.prior, Options(), bound=toy.sigma)
+
+
+@both_methods
+@pytest.mark.parametrize("guided", [True, False])
+def test_a_single_statistic_is_enough(make_toy, method, guided):
+    toy = make_toy(1)
+    prior = toy.prior if guided else None
+    estimator = train(method, toy.simulations(100, 20), prior, Options(), bound=toy.sigma)
+    assert abs(loss_of_accuracy(toy, estimator)) < 0.005
