@@ -17,6 +17,8 @@ HIDDEN_WIDTH = 1.0
 
 NEWTON_STEPS = 30
 HALVINGS = 12
+# A fall this small in L, for each sky, may be only float32 rounding.
+ROUNDING = 1e-6
 CONJUGATE_STEPS = 40
 CONJUGATE_TOLERANCE = 0.3
 
@@ -142,14 +144,14 @@ def maximise(
         gradient = point.gradient + prior.gradient(weights, alpha)
         scaling, multiply = whitened_curvature(likelihood, point, prior.curvature(weights, alpha))
         step = scaling.unwhiten(conjugate_gradients(multiply, scaling.whiten(gradient)))
-        # The last step is taken on trust, as its gain may be lost in the rounding of L.
-        if gradient @ step / 2 < tolerance * likelihood.parents:
-            return weights + step, likelihood.at(weights + step)
-        height = posterior(weights, point)
-        for _ in range(HALVINGS):
-            trial = likelihood.at(weights + step)
-            if posterior(weights + step, trial) > height + 0.1 * gradient @ step:
+        expected_gain = gradient @ step / 2
+        height = posterior(weights, point) - ROUNDING * likelihood.parents
+        for length in 0.5 ** np.arange(HALVINGS):
+            trial = weights + length * step
+            point = likelihood.at(trial)
+            if posterior(trial, point) > height + 0.2 * length * expected_gain:
                 break
-            step = step / 2
-        weights, point = weights + step, trial
+        weights = trial
+        if expected_gain < tolerance * likelihood.parents:
+            break
     return weights, point

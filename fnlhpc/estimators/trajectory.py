@@ -13,9 +13,10 @@ from fnlhpc.estimators.rows import Rows, class_centres
 from fnlhpc.sky.streams import stream
 
 ALPHA_STEP = 3.0
-# Gains in log posterior per sky at which a maximum counts as found.
-PATH_TOLERANCE = 1e-2
-FINAL_TOLERANCE = 3e-5
+# Gains in log posterior per sky at which a maximum counts as found. Along the path one Newton step
+# from the last maximum is usually enough.
+PATH_TOLERANCE = 0.1
+FINAL_TOLERANCE = 1e-4
 # In held-out log likelihood, each sky counted once: iterations within TIE of the best share the
 # choice of α, and the trajectory ends once it is OVERFIT below the best.
 TIE = 1.0
