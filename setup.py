@@ -1,4 +1,4 @@
-"""Build each kernel in ext/ once for every instruction set; fnlhpc.kernels picks one at run time."""
+"""Build each kernel in ext/ for every instruction set; fnlhpc.kernels picks one at run time."""
 
 import os
 import platform

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fnlhpc.errors import InputError
 
 if TYPE_CHECKING:
-    from fnlhpc.pipeline.api import load, report, run, scan, simulate, train
+    from fnlhpc.pipeline.api import load, run, scan, simulate, train, write_report
     from fnlhpc.pipeline.compare import compare
     from fnlhpc.pipeline.forecast import forecast
     from fnlhpc.pipeline.mock import MockSkies, mock
@@ -23,11 +23,11 @@ __all__ = [
     "forecast",
     "load",
     "mock",
-    "report",
     "run",
     "scan",
     "simulate",
     "train",
+    "write_report",
 ]
 
 # Loaded on first use, so that `fnlhpc --help` does not wait for NumPy.

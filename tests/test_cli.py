@@ -10,7 +10,8 @@ from tests import launch, runs
 
 def test_help_lists_every_command_without_importing_numpy():
     job = launch.run("-X", "importtime", "-m", "fnlhpc", "--help")
-    for name in "run simulate train report estimate forecast mock compare init status fetch job doctor".split():  # noqa: SIM905
+    names = "run simulate train report estimate forecast mock compare init status fetch job doctor"
+    for name in names.split():
         assert f"\n  {name} " in job.stdout
     assert "numpy" not in job.stderr
 
@@ -27,7 +28,9 @@ def mocks(tmp_path):
     config = runs.write(runs.SMALL, tmp_path / "small.toml")
     paths = [tmp_path / f"{fnl}.fits" for fnl in (-400, 400)]
     for path in paths:
-        assert not runs.command("mock", config, "--fnl", path.stem, "--seed", 5, "--out", path).exit_code
+        assert not runs.command(
+            "mock", config, "--fnl", path.stem, "--seed", 5, "--out", path
+        ).exit_code
     return paths
 
 

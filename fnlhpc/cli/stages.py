@@ -40,7 +40,7 @@ def train(config: Config, out: Out, threads: Threads = None, as_json: Json = Fal
 def report(config: Config, out: Out, threads: Threads = None) -> None:
     """Write report.html, with its figures and tables, for a trained run."""
     with on_job(threads) as (is_root, nthreads):
-        page = fnlhpc.report(config, out, threads=nthreads)
+        page = fnlhpc.write_report(config, out, threads=nthreads)
         if is_root:
             print(page)
 

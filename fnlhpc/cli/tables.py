@@ -1,8 +1,9 @@
 """Results as plain text."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from fnlhpc.report.wording import decimals_for
 
 Results = dict[str, Any]
 
@@ -11,7 +12,7 @@ _CONTAMINANTS = {"lensing_isw": "lensing-ISW", "point_sources": "sources", "temp
 
 def results(result: Results) -> str:
     headline, estimators = result["estimators"][result["headline"]], result["estimators"]
-    digits = _digits(headline["sigma"])
+    digits = decimals_for(headline["sigma"])
     if headline["fnl"] is None:
         answer = f"σ(f_NL) = {_with_error(headline, 'sigma', digits)} ({result['headline']})"
     else:
@@ -37,7 +38,7 @@ def many_results(listed: list[Results]) -> str:
 
 
 def forecast(result: Results) -> str:
-    digits = _digits(result["sigma"]) + 1
+    digits = decimals_for(result["sigma"]) + 1
     rows = [
         [name, "", "", "from simulations only"]
         if bank["sigma"] is None
@@ -55,7 +56,7 @@ def forecast(result: Results) -> str:
 def comparison(result: Results) -> str:
     rows = []
     for name, entry in result["estimators"].items():
-        digits = _digits(entry["scatter"])
+        digits = decimals_for(entry["scatter"])
         difference, significance = entry["difference"], entry["significance"]
         rows.append(
             [
@@ -109,11 +110,6 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
         yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."
     if result["checks"]:
         yield "The map passes the data checks, which does not mean that it is free of foregrounds."
-
-
-def _digits(sigma: float) -> int:
-    """Return the decimals that give σ three significant figures."""
-    return max(2 - math.floor(math.log10(sigma)), 0) if sigma > 0 else 1
 
 
 def _with_error(entry: Results, key: str, digits: int) -> str:

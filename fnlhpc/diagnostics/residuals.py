@@ -24,9 +24,9 @@ def check_residuals(
     problem = None
     if chi2[0] > _BEYOND_SIMULATIONS * max(chi2[1:].max(), 1.0):
         problem = (
-            f"after the best-fit f_NL is removed, its statistics have χ² = {chi2[0]:.3g}, where the "
-            f"simulations have {np.median(chi2[1:]):.3g}. Foregrounds, bright sources or bad pixels "
-            "outside the mask are the likely cause. Widen the mask, and check its frame."
+            f"after the best-fit f_NL is removed, its statistics have χ² = {chi2[0]:.3g}, where "
+            f"the simulations have {np.median(chi2[1:]):.3g}. Foregrounds, bright sources or bad "
+            "pixels outside the mask are the likely cause. Widen the mask, and check its frame."
         )
     details: dict[str, float | list[float]] = {
         "chi2": float(chi2[0]),

@@ -100,9 +100,10 @@ def _likely_cause(log_ratio: np.ndarray, scatter: np.ndarray, model: BandModel) 
         )
     if cause == "beam":
         fwhm = 60 * np.degrees(np.sqrt(8 * np.log(2) * abs(blur[best, 0])))
+        sense = "wider" if blur[best] > 0 else "narrower"
         return (
-            f"The beam is the likely cause: the map's looks {'wider' if blur[best] > 0 else 'narrower'}"
-            f" by {fwhm:.3g}′ in quadrature. Check the channel's beam and pixel_window."
+            f"The beam is the likely cause: the map's looks {sense} by {fwhm:.3g}′ in quadrature. "
+            "Check the channel's beam and pixel_window."
         )
     if noise.any():
         return (

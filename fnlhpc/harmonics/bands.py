@@ -118,6 +118,6 @@ def analyse_block(band: Band, block: int, fields: int) -> None:
 
 
 def project(band: Band, filters: Filters) -> np.ndarray:
-    """Return the band's share of the a_lm, summed over the filtered fields. High m may be absent."""
+    """Return the band's share of the a_lm, summed over the filtered fields, to its last m."""
     first_group = band.blocks.start // band.plan.group_blocks
     return band.plan.recursion.project(band.phases, filters.doubled, first_group).view(np.complex64)

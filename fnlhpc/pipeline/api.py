@@ -12,6 +12,7 @@ from fnlhpc import parallel
 from fnlhpc.config.load import ConfigSource, load_config
 from fnlhpc.errors import InputError
 from fnlhpc.pipeline import stages
+from fnlhpc.pipeline.checks import MismatchError
 from fnlhpc.pipeline.counts import resolve_counts
 from fnlhpc.pipeline.trained import TrainedRun
 from fnlhpc.store.directory import RunDirectory
@@ -27,7 +28,11 @@ def run(config: ConfigSource, out: PathLike, *, threads: int | None = None) -> d
     with _job(config, out, threads) as job, job.directory.lock(comm=job.comm):
         stages.set_up(job, will_train=True)
         stages.simulate(job)
-        results = stages.train(job)
+        try:
+            results = stages.train(job)
+        except MismatchError:
+            stages.report(job)  # the page shows which check the map failed
+            raise
         stages.report(job)
         return results
 
@@ -61,7 +66,7 @@ def train(config: ConfigSource, out: PathLike, *, threads: int | None = None) ->
         return stages.train(job)
 
 
-def report(config: ConfigSource, out: PathLike, *, threads: int | None = None) -> Path:
+def write_report(config: ConfigSource, out: PathLike, *, threads: int | None = None) -> Path:
     """Write the report of a trained run, and return the page's path."""
     with _started_job(config, out, threads) as job:
         stages.report(job)

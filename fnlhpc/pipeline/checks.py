@@ -47,8 +47,8 @@ class Checker:
             self._whitening = whitening_matrix(prior.covariance)
         self._slope = ensemble.kinds["pair"][f"{name}/cubic"][:, 1].mean(axis=0)
 
-    def check(self, sky: ObservedMap, record: Record, *, fnl: float) -> dict[str, Any]:
-        """Return the figures for a map whose best fit is `fnl`, or raise MismatchError."""
+    def check(self, record: Record, *, fnl: float) -> dict[str, Any]:
+        """Return the verdicts on a map whose best fit is `fnl`."""
         setup, at_fnl = self._setup, self._ensemble.at_fnl
         power, fine = "checks/band_power", "checks/fine_variance"
         own = self._cubic(*(record[f"{self._name}/{field.name}"] for field in fields(Moments)))
@@ -57,17 +57,8 @@ class Checker:
             "noise_pattern": check_pattern(record[fine][0], at_fnl(fine, fnl), setup.pattern),
             "chi2": check_residuals(own, self._simulated_cubic(fnl), self._slope, self._whitening),
         }
-        problems = [verdict.problem for verdict in verdicts.values() if verdict.problem]
-        if problems and is_misordered(sky.values_uk, setup.design.mask):
-            problems[0] = (
-                "it is smoother when its pixels are read in the other order, so the ordering (RING "
-                "or NESTED) is the likely cause. Correct the header's ORDERING, or `ordering`."
-            )
-        checks = {"passed": not problems, "note": NOTE}
-        checks |= {name: asdict(verdict) for name, verdict in verdicts.items()}
-        if problems:
-            raise MismatchError(f"{sky.source} does not match the simulations: {problems[0]}", checks)
-        return checks
+        passed = not any(verdict.problem for verdict in verdicts.values())
+        return {"passed": passed, "note": NOTE} | {k: asdict(v) for k, v in verdicts.items()}
 
     def _simulated_cubic(self, fnl: float) -> np.ndarray:
         parts = (self._ensemble.at_fnl(f"{self._name}/{f.name}", fnl) for f in fields(Moments))
@@ -75,6 +66,19 @@ class Checker:
 
     def _cubic(self, cubic: np.ndarray, _: np.ndarray, noise_sums: np.ndarray) -> np.ndarray:
         return cubic - noise_sums @ self._setup.banks[self._name].layout.linear_term.T
+
+
+def refuse_mismatch(setup: Setup, sky: ObservedMap, checks: dict[str, Any]) -> None:
+    """Refuse a map that failed a check, with the likeliest cause."""
+    if checks["passed"]:
+        return
+    failed = next(v for v in checks.values() if isinstance(v, dict) and v["problem"])
+    if is_misordered(sky.values_uk, setup.design.mask):
+        failed["problem"] = (
+            "it is smoother when its pixels are read in the other order, so the ordering (RING "
+            "or NESTED) is the likely cause. Correct the header's ORDERING, or `ordering`."
+        )
+    raise MismatchError(f"{sky.source} does not match the simulations: {failed['problem']}", checks)
 
 
 def refuse_wrong_unit(setup: Setup, sky: ObservedMap) -> None:

@@ -21,7 +21,7 @@ def resolve_counts(config: Config) -> Config:
             "simulations.maps and noise_maps are cross-fitted, so they do not combine with "
             "rotations, test_gaussian or test_pairs; remove those"
         )
-    counts = {}
+    counts: dict[str, int] = {}
     for key, count in (("maps", "gaussian"), ("noise_maps", "gaussian"), ("alm_gaussian", "pairs")):
         if pattern := getattr(table, key):
             files, asked = len(expand(pattern)), getattr(table, count)

@@ -31,6 +31,6 @@ def measure_noise(instrument: Instrument, maps: Iterable[np.ndarray], lmax: int)
         spectra.append(cross_spectrum(alm, alm) / instrument.f_sky)
         variances.append(healpix.fine_variance(pyramid, noise, nside_out=coarse))
     nested = Healpix_Base(nside, "RING").ring2nest(np.arange(instrument.npix))
-    variance = np.mean(variances, axis=0, dtype=np.float32)[nested // (nside // coarse) ** 2]
+    variance = np.array(variances, np.float32).mean(axis=0)[nested // (nside // coarse) ** 2]
     spectrum = np.mean(spectra, axis=0)
     return NoiseModel(spectrum, spectrum, noise_pattern(variance, instrument.mask))

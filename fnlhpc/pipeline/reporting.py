@@ -21,7 +21,7 @@ from fnlhpc.kernels import instruction_set
 from fnlhpc.pipeline.chunks import gather
 from fnlhpc.pipeline.counts import wanted_counts
 from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.models import Models, training_key, training_options, training_prior
+from fnlhpc.pipeline.models import Models, training_options, training_prior
 from fnlhpc.pipeline.simulator import Simulator
 from fnlhpc.progress import announce
 from fnlhpc.report import skymaps
@@ -75,7 +75,7 @@ def _stored_lines(path: Path, key: str, line: type[Line]) -> dict[str, tuple[Lin
 def _learning_curves(job: "Job") -> Curves:
     config, directory, comm = job.config, job.directory, job.comm
     path = directory.path / "learning_curve.json"
-    key = comm.on_root(directory.setup_id) + training_key(config)
+    key = job.training_id
     if curves := comm.on_root(lambda: _stored_lines(path, key, LearningPoint)):
         return curves
     gather(directory, wanted_counts(config), comm=comm)  # `simulate` may have added skies since
@@ -96,7 +96,7 @@ def _learning_curves(job: "Job") -> Curves:
 
 
 def _write_files(job: "Job", curves: Curves) -> None:
-    from fnlhpc.report.page import OPTIONAL_FIGURES, build_report  # matplotlib, on root alone
+    from fnlhpc.report.page import build_report  # matplotlib, on root alone
 
     directory = job.directory
     estimators = directory.read_models(Models).estimators
@@ -105,14 +105,12 @@ def _write_files(job: "Job", curves: Curves) -> None:
         networks={name: estimators[f"{name}/nn"] for name in job.setup.banks},
         guided=tuple(n for n, bank in job.setup.banks.items() if training_prior(job.config, bank)),
         learning_curves=curves,
-        scan=_stored_lines(directory.path / "scan.json", training_key(job.config), Architecture),
+        scan=_stored_lines(directory.scan, job.training_id, Architecture),
         sky=_sky(job),
         provenance=_provenance(job),
     )
     page, files = build_report(content)
-    for pattern in OPTIONAL_FIGURES:
-        for stale in directory.path.glob(pattern):
-            stale.unlink()
+    directory.remove_report()
     for name, file in files.items():
         directory.write(directory.path / name, file)
     directory.write(directory.report, page)

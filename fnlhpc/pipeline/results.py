@@ -44,7 +44,7 @@ def _on_gaussian_skies(summary: GaussianSummary) -> dict[str, float]:
 
 
 def _with_errors(**figures: Measured) -> dict[str, float]:
-    entries = {}
+    entries: dict[str, float] = {}
     for name, figure in figures.items():
         entries |= {name: figure.value, f"{name}_error": figure.error}
     return entries

@@ -39,7 +39,7 @@ _NORMALISING_SKIES = 4
 
 @dataclass(frozen=True)
 class Setup:
-    """The simulator's model, the analysis's design, and theory. `banks` has the headline's first."""
+    """The simulator's model, the analysis's design, and theory. The headline's bank is first."""
 
     sky: SkyModel
     design: Design

@@ -51,6 +51,11 @@ class Job:
         """Read back from the store, so that every rank and every restart uses the same bits."""
         return self.comm.on_root(lambda: self.directory.read_setup(Setup))
 
+    @cached_property
+    def training_id(self) -> str:
+        """Text that changes whenever the estimators would, to key what is derived from them."""
+        return self.comm.on_root(self.directory.setup_id) + training_key(self.config)
+
     def ensemble(self) -> Ensemble:
         own_maps = has_own_maps(self.config)
         return self.comm.on_root(lambda: read_ensemble(self.directory, own_maps=own_maps))
@@ -114,8 +119,8 @@ def train(job: Job) -> dict[str, Any]:
 
     def on_root() -> dict[str, Any]:
         inputs = load_inputs(config)
-        for stale in (directory.results, directory.report):
-            stale.unlink(missing_ok=True)
+        directory.results.unlink(missing_ok=True)
+        directory.remove_report()
         directory.write_models(
             Models(dump_config(config), estimators, inputs.template_uk, hw_sources)
         )
@@ -151,8 +156,8 @@ def scan(job: Job, hidden_nodes: Sequence[int], classes: Sequence[int]) -> dict[
             )
             lines[name] = list(map(asdict, found))
             progress.update(done)
-    stored = json.dumps({"training": training_key(config), "wavelets": lines}, indent=2)
-    comm.on_root(lambda: job.directory.write(job.directory.path / "scan.json", stored))
+    stored = json.dumps({"training": job.training_id, "wavelets": lines}, indent=2)
+    comm.on_root(lambda: job.directory.write(job.directory.scan, stored))
     return lines
 
 

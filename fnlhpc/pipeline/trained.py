@@ -11,7 +11,7 @@ from fnlhpc.diagnostics.contaminants import mean_shift
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.estimate import Widening, estimate
 from fnlhpc.pipeline import shifts
-from fnlhpc.pipeline.checks import Checker, refuse_wrong_unit
+from fnlhpc.pipeline.checks import Checker, refuse_mismatch, refuse_wrong_unit
 from fnlhpc.pipeline.counts import has_own_maps, wanted_counts
 from fnlhpc.pipeline.ensemble import read_ensemble
 from fnlhpc.pipeline.inputs import ObservedMap, read_sky
@@ -40,11 +40,12 @@ class TrainedRun:
             name: self.ensemble.simulations(name, bank.layout)
             for name, bank in self.setup.banks.items()
         }
-        self._widening, self._lensing = {}, {}
+        self.estimators: dict[str, Widening] = {}
+        self._lensing = {}
         for name, estimator in self.models.estimators.items():
             bank, simulations = self.setup.banks[_bank(name)], self.simulations[_bank(name)]
             prior = training_prior(self.config, bank)
-            self._widening[name] = Widening(estimator, simulations, prior)
+            self.estimators[name] = Widening(estimator, simulations, prior)
             self._lensing[name] = shifts.lensing_shift(estimator, simulations, bank.lensing_isw)
 
     @cached_property
@@ -52,7 +53,7 @@ class TrainedRun:
         return build_analyser(self.setup.design)
 
     @cached_property
-    def checker(self) -> Checker:
+    def _checker(self) -> Checker:
         return Checker(self.setup, self.ensemble)
 
     def estimate(
@@ -70,8 +71,8 @@ class TrainedRun:
         whether to subtract that shift: True for a real sky, False for most simulated ones.
         """
         model, channels = self.setup.sky, self.config.channel
-        is_path = not isinstance(sky, np.ndarray) and isinstance(sky, str | os.PathLike)
-        own = [c for c in channels if is_path and c.map and c.map.resolve() == Path(sky).resolve()]  # type: ignore[arg-type]
+        path = Path(sky).resolve() if isinstance(sky, str | os.PathLike) else None
+        own = [channel for channel in channels if channel.map and channel.map.resolve() == path]
         if own and len(channels) == 1:
             unit, ordering = unit or own[0].unit, ordering or own[0].ordering
         observed = read_sky(
@@ -94,14 +95,16 @@ class TrainedRun:
         refuse_wrong_unit(self.setup, sky)
         record = self._analyse(sky.values_uk)
         moments = self._by_bank(record)
-        checks = self.checker.check(sky, record, fnl=self._best_fit(moments))
+        checks = self.check(record)
+        refuse_mismatch(self.setup, sky, checks)
         template = self.models.template_uk
         cleaned = (
             None if template is None else self._by_bank(self._analyse(sky.values_uk - template))
         )
-        results = self.describe(moments) | {"map": sky.source, "checks": checks}
+        results = self.describe(moments)
+        results.update(map=sky.source, checks=checks)
         for name, result in results["estimators"].items():
-            bank, widening = _bank(name), self._widening[name]
+            bank, widening = _bank(name), self.estimators[name]
             offset = self.setup.banks[bank].lensing_isw if subtract else None
             result |= describe_estimate(widening.estimate(moments[bank], offset=offset))
             result["shifts"]["lensing_isw"]["subtracted"] = offset is not None
@@ -109,6 +112,13 @@ class TrainedRun:
                 without = widening.estimate(cleaned[bank], offset=offset).fnl[0]
                 result["shifts"]["template"] = shifts.entry(result["fnl"] - float(without))
         return results
+
+    def check(self, record: Record) -> dict[str, Any]:
+        """Return the data checks of a map's statistics, at its best-fit f_NL if it has one."""
+        bank = self.setup.headline_bank
+        linear, layout = self.models.estimators[f"{bank}/wls"], self.setup.banks[bank].layout
+        fit = estimate(linear, self._by_bank(record)[bank], layout)
+        return self._checker.check(record, fnl=0.0 if fit.near_edge[0] else float(fit.fnl[0]))
 
     def describe(self, moments: dict[str, Moments] | None = None) -> dict[str, Any]:
         """Return the results that need no map. A map's `moments` serve to fit point sources."""
@@ -149,13 +159,6 @@ class TrainedRun:
     def _by_bank(self, record: Record) -> dict[str, Moments]:
         stacked = {name: values[None] for name, values in record.items()}
         return {bank: bank_moments(stacked, bank) for bank in self.setup.banks}
-
-    def _best_fit(self, moments: dict[str, Moments]) -> float:
-        """Return the f_NL at which to check a map: zero if no f_NL can explain it."""
-        bank = self.setup.headline_bank
-        linear = self.models.estimators[f"{bank}/wls"]
-        result = estimate(linear, moments[bank], self.setup.banks[bank].layout)
-        return 0.0 if result.near_edge[0] else float(result.fnl[0])
 
     def _subtracts_lensing(self, sky: ObservedMap, is_channel: bool) -> bool:
         if self.config.analysis.lensing_isw is not None:

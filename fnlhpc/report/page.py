@@ -14,9 +14,6 @@ from fnlhpc.report.content import Content
 from fnlhpc.report.skymaps import SkyImage, variance_excess
 from fnlhpc.report.table import as_csv, as_latex, build_table
 
-# The figures that a later report of the same run may lack.
-OPTIONAL_FIGURES = ("figures/scan-*.pdf", "figures/checks-*.pdf")
-
 
 def build_report(content: Content) -> tuple[str, dict[str, str | bytes]]:
     """Return the self-contained page, and the other files by their paths in a run directory."""

@@ -14,7 +14,7 @@ def estimator_label(name: str) -> str:
 
 def decimals_for(sigma: float) -> int:
     """Return the decimals that give σ three significant figures."""
-    return max(2 - math.floor(math.log10(sigma)), 0)
+    return max(2 - math.floor(math.log10(sigma)), 0) if sigma > 0 else 1
 
 
 def number(value: float, decimals: int, *, signed: bool = False) -> str:

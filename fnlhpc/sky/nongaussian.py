@@ -1,4 +1,4 @@
-"""The local non-Gaussian part of a sky, a^NG, from its Gaussian part (Casaponsa et al. 2011, eq. 7)."""
+"""A sky's local non-Gaussian part, a^NG, from its a^G (Casaponsa et al. 2011, eq. 7)."""
 
 from dataclasses import dataclass
 

@@ -58,8 +58,8 @@ def observe(
 ) -> np.ndarray:
     """Return the (npix,) float32 co-added map in µK, not yet masked.
 
-    `alm` is the sky, or None for noise alone. `noise_streams` has one generator a channel, or is None
-    for the signal alone.
+    `alm` is the sky, or None for noise alone. `noise_streams` has one generator a channel, or is
+    None for the signal alone.
     """
     size = observer.plan.lmax + 1
     parts = []

@@ -36,6 +36,7 @@ class RunDirectory:
         self.models = self.path / "models.h5"
         self.results = self.path / "results.json"
         self.report = self.path / "report.html"
+        self.scan = self.path / "scan.json"
         self._lock = self.path / ".lock"
         self._staging = self.path / ".staging"
 
@@ -102,10 +103,17 @@ class RunDirectory:
                 f"{path} cannot be read ({error}). Restore it, or delete it and run again."
             ) from error
 
+    def remove_report(self) -> None:
+        """Delete the page, and the figures and tables that were written with it."""
+        tables = [self.path / "table.csv", self.path / "table.tex"]
+        for path in (self.report, *tables, *self.path.glob("figures/*.pdf")):
+            path.unlink(missing_ok=True)
+
     def write_setup(self, setup: Any, fingerprint: Fingerprint) -> None:
         """Store the set-up. Whatever was computed from an earlier one stops counting."""
-        for derived in (self.statistics, self.models, self.results, self.report):
+        for derived in (self.statistics, self.models, self.results):
             derived.unlink(missing_ok=True)
+        self.remove_report()
         with self.create_hdf5(self.setup) as file:
             file.attrs["setup_id"] = uuid.uuid4().hex
             file["fingerprint"] = json.dumps(dict(fingerprint))

@@ -91,8 +91,8 @@ def _centre(sums: np.ndarray, maps: int) -> Moments:
 def layout(windows: np.ndarray, *, observed_cl: np.ndarray, uneven_noise_cl: np.ndarray) -> Layout:
     """Return the bank's layout, with the linear term n_ij X_k + n_ik X_j + n_jk X_i.
 
-    n_ij is the covariance of wavelet maps i and j from the noise that follows the pattern, and X_k is
-    the mean of map k times the pattern.
+    n_ij is the covariance of wavelet maps i and j from the noise that follows the pattern, and
+    X_k is the mean of map k times the pattern.
     """
     density = (2 * np.arange(windows.shape[1]) + 1) / (4 * np.pi)
     noise = windows * density * uneven_noise_cl @ windows.T

@@ -13,7 +13,9 @@ def geometry(nside):
 
 def synthesis(alm, nside):
     lmax = hp.Alm.getlmax(alm.size)
-    return ducc0.sht.synthesis(alm=alm[None].astype(complex), lmax=lmax, spin=0, **geometry(nside))[0]
+    return ducc0.sht.synthesis(alm=alm[None].astype(complex), lmax=lmax, spin=0, **geometry(nside))[
+        0
+    ]
 
 
 def analysis(sky, lmax):

@@ -26,7 +26,9 @@ def test_results_have_the_documented_keys_and_no_fnl_without_a_map(small_run):
 
 def test_ranks_and_threads_change_no_statistic_and_no_estimate(small_run, tmp_path):
     fnlhpc.mock(runs.SMALL, tmp_path / "sky.fits", fnl=300, seed=3)
-    config = runs.write(runs.changed(runs.SMALL, channel={"map": "sky.fits"}), tmp_path / "run.toml")
+    config = runs.write(
+        runs.changed(runs.SMALL, channel={"map": "sky.fits"}), tmp_path / "run.toml"
+    )
     statistics = RunDirectory(small_run).read_statistics()
     expected = fnlhpc.load(small_run).estimate(tmp_path / "sky.fits")["estimators"]
     for ranks, threads in ((1, 1), (2, 1), (3, 2)):
@@ -54,7 +56,7 @@ def test_the_same_sky_in_any_form_gives_the_same_answer(small_run, tmp_path):
     run, sky = fnlhpc.load(small_run), fnlhpc.MockSkies(runs.SMALL).sky(fnl=100, seed=1)
     holed = np.where(run.setup.design.mask, sky / 1e3, hp.UNSEEN)
     hp.write_map(tmp_path / "a.fits.gz", hp.reorder(holed, r2n=True), nest=True, column_units="mK")
-    hp.write_map(tmp_path / "b.fits", [sky / 1e6 + 2.7255 * 0, 0 * sky, 0 * sky], column_units="K_CMB")
+    hp.write_map(tmp_path / "b.fits", [sky / 1e6, 0 * sky, 0 * sky], column_units="K_CMB")
     expected = run.estimate(sky, unit="uK")["estimators"]
     for source in (tmp_path / "a.fits.gz", str(tmp_path / "b.fits")):
         for name, entry in run.estimate(source)["estimators"].items():
@@ -75,7 +77,9 @@ def test_a_new_network_reuses_the_simulations_and_a_new_mask_is_refused(small_ru
 
 
 def test_too_few_simulations_are_refused_before_any_is_made(tmp_path):
-    with pytest.raises(fnlhpc.InputError, match=r"gaussian to at least \d+ .*pairs to at least \d+"):
+    with pytest.raises(
+        fnlhpc.InputError, match=r"gaussian to at least \d+ .*pairs to at least \d+"
+    ):
         fnlhpc.run(runs.changed(runs.TINY, simulations={"gaussian": 10, "pairs": 3}), tmp_path)
     assert not (tmp_path / "chunks").exists()
 
@@ -110,7 +114,9 @@ def test_compare_uses_the_skies_that_two_runs_share(small_run, tmp_path):
     # For nested optimal estimators, the variances subtract. Independent skies would add them.
     bounds = [fnlhpc.forecast(each)["sigma"] for each in (config, base)]
     expected = np.sqrt(bounds[0] ** 2 - bounds[1] ** 2)
-    assert abs(entry["scatter"] - expected) < 2.5 * np.hypot(entry["scatter_error"], 0.03 * expected)
+    assert abs(entry["scatter"] - expected) < 2.5 * np.hypot(
+        entry["scatter_error"], 0.03 * expected
+    )
     assert "matched/wls" in runs.command("compare", first, tmp_path / "second").stdout
 
     runs.trained(runs.changed(runs.TINY, seed=2), tmp_path / "third")

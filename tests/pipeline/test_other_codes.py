@@ -36,7 +36,9 @@ def injected(shared_data, tmp_path_factory):
     results = []
     for index in range(1, 5):
         gaussian, nongaussian = (
-            hp.alm2map(hp.read_alm(shared_data / "injected" / f"alm_{part}_{index:04}_v3.fits"), 128)
+            hp.alm2map(
+                hp.read_alm(shared_data / "injected" / f"alm_{part}_{index:04}_v3.fits"), 128
+            )
             for part in ("l", "nl")
         )
         skies = (2.725 * (gaussian + fnl * nongaussian) for fnl in (-60, 0, 60))

@@ -48,9 +48,10 @@ def test_the_error_bar_is_that_of_fresh_skies_like_the_files(files, tmp_path, pa
     noiseless_bound = fnlhpc.forecast(NOISELESS)["sigma"]
     for name in ("matched/wls", "hw/wls"):
         estimator, bank = run.models.estimators[name], name.partition("/")[0]
-        scatter = estimate(estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout).fnl.std()
+        scatter = estimate(
+            estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout
+        ).fnl.std()
         error = np.hypot(scatter / np.sqrt(2 * 300), estimator.sigma.error)
-        print(name, scatter, estimator.sigma, run.setup.bound, noiseless_bound)
         assert abs(scatter - estimator.sigma.value) < 2.5 * error
         assert estimator.sigma.value > noiseless_bound + 5 * error
     assert run.estimate(fresh[0], unit="uK", lensing_isw=False)["checks"]["passed"]

@@ -42,7 +42,6 @@ def test_injected_point_sources_shift_every_estimator_as_predicted(small_run, tm
         shifts = found.reshape(-1, 2).mean(axis=1)
         predicted = results["estimators"][name]["shifts"]["point_sources"]
         error = np.hypot(shifts.std() / np.sqrt(len(shifts)), predicted["error"] or 0)
-        print(name, shifts.mean(), error, predicted)
         assert abs(predicted["shift"]) > 8 * error
         assert abs(shifts.mean() - predicted["shift"]) < 0.15 * abs(predicted["shift"])
 
@@ -64,7 +63,9 @@ def test_point_sources_are_fitted_jointly(small_run, tmp_path):
 def test_a_templates_shift_is_the_change_that_removing_it_makes(small_run, tmp_path):
     template = 40 * np.exp(-((hp.pix2vec(32, np.arange(12 * 32**2))[2] / 0.3) ** 2))
     hp.write_map(tmp_path / "dust.fits", template, column_units="uK")
-    run, results = retrained(small_run, tmp_path, contaminants={"template": str(tmp_path / "dust.fits")})
+    run, results = retrained(
+        small_run, tmp_path, contaminants={"template": str(tmp_path / "dust.fits")}
+    )
     sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=0, seed=0)
     dusty, clean = (run.estimate(s, unit="uK", lensing_isw=False) for s in (sky + template, sky))
     for name, entry in dusty["estimators"].items():
@@ -98,7 +99,9 @@ def test_the_lensing_shift_is_theorys_and_subtracting_moves_the_estimate_by_it(s
     ("is_mock", "setting", "subtracted"),
     [(False, None, True), (True, None, False), (False, False, False), (True, True, True)],
 )
-def test_when_lensing_is_subtracted_from_a_channels_map(small_run, tmp_path, is_mock, setting, subtracted):
+def test_when_lensing_is_subtracted_from_a_channels_map(
+    small_run, tmp_path, is_mock, setting, subtracted
+):
     path = tmp_path / "sky.fits"
     fnlhpc.mock(runs.SMALL, path, fnl=0, seed=0)
     if not is_mock:

@@ -158,7 +158,7 @@ def test_users_text_stays_text(run, page):
 def test_a_scan_is_shown_and_the_learning_curve_reused(run, copy, monkeypatch):
     monkeypatch.setattr(reporting, "learning_curve", None)
     lines = fnlhpc.scan(run[0], copy, hidden_nodes=[0, 2], classes=[5])
-    api.report(run[0], copy)
+    api.write_report(run[0], copy)
     plain, hidden = (f"{line['sigma']['value']:.{decimals(run[2])}f}" for line in lines["hw"])
     text = Page(copy).text("architecture")
     assert re.search(rf"best σ is {plain} ± \S+ without them and {hidden} ±", text)
@@ -173,7 +173,7 @@ def test_a_map_that_fails_the_checks_gets_its_cause_and_no_estimate(run, copy, t
         fnlhpc.train(config, copy)
     (copy / "scan.json").write_text(json.dumps({"training": "other", "wavelets": {"hw": []}}))
     (copy / "figures" / "scan-sigma-hw.pdf").touch()
-    api.report(config, copy)
+    api.write_report(config, copy)
     page, checks = Page(copy), json.loads((copy / "results.json").read_text())["checks"]
     assert page.text("answer").startswith("No estimate")
     assert checks["scales"]["problem"] in page.text("answer")
@@ -195,15 +195,15 @@ def test_a_run_with_no_map_or_mask_gives_the_error_bar_and_a_labelled_simulation
 def test_an_untrained_run_is_refused(run, copy, name):
     (copy / name).unlink()
     with pytest.raises(fnlhpc.InputError, match=f"{name} does not exist.*fnlhpc train"):
-        api.report(run[0], copy)
+        api.write_report(run[0], copy)
 
 
 def test_results_from_other_settings_or_a_damaged_file_are_refused(run, copy):
     with pytest.raises(fnlhpc.InputError, match=r"another configuration.*fnlhpc train"):
-        api.report(run[0] | {"network": {"classes": 5}}, copy)
+        api.write_report(run[0] | {"network": {"classes": 5}}, copy)
     (copy / "results.json").write_text("{")
     with pytest.raises(fnlhpc.InputError, match=r"results\.json cannot be read"):
-        api.report(run[0], copy)
+        api.write_report(run[0], copy)
 
 
 def test_loading_a_run_does_not_import_the_report(run):
