@@ -17,7 +17,8 @@ import pytest
 from fnlhpc.store.directory import RunDirectory
 from tests import launch
 
-TINY = Path(__file__).parents[1] / ".ci" / "tiny.toml"
+TINY = (Path(__file__).parents[1] / ".ci" / "tiny.toml").read_text()
+ALL_BANKS = TINY.replace('wavelets = ["matched"]', "smhw_scales_arcmin = [300, 700]")
 KILLS = int(os.environ.get("FNLHPC_TEST_KILLS", 3))
 # Each stage, in order, and the file whose appearance starts it.
 STAGES = {
@@ -27,9 +28,14 @@ STAGES = {
     "results": "models.h5",
     "report": "results.json",
 }
+# The command that finishes a stage, so that each trial does not pay for a whole report.
+RESUME = dict(zip(STAGES, ["simulate", "simulate", "train", "train", "run"], strict=True))
 
 
-def command(stage, out, config=TINY):
+def command(stage, out, *, gaussian=120):
+    config = out.with_name(f"{gaussian}.toml")
+    if not config.exists():
+        config.write_text(ALL_BANKS.replace("gaussian = 120", f"gaussian = {gaussian}"))
     return "-m", "fnlhpc", stage, config, "--out", out
 
 
@@ -43,7 +49,7 @@ def wait_for(path, process):
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     """An undisturbed serial run, and how long each of its stages took."""
-    out = tmp_path_factory.mktemp("reference")
+    out = tmp_path_factory.mktemp("reference") / "run"
     with launch.start(*command("run", out)) as process:
         starts = [wait_for(out / marker, process) for marker in STAGES.values()]
         assert launch.finish(process).returncode == 0
@@ -81,18 +87,19 @@ def test_a_killed_run_resumes_on_any_ranks(tmp_path, reference, trial):
     out, (before, after) = tmp_path / "run", random.integers(1, 5, size=2)
     kill_during(stage, random.uniform(0, reference[1][stage]), out, ranks=before)
 
-    resumed = launch.run(*command("run", out), ranks=after)
+    resumed = launch.run(*command(RESUME[stage], out), ranks=after)
     assert resumed.returncode == 0, resumed.stderr
     assert_same_statistics(out, reference)
+    if RESUME[stage] == "simulate":
+        return
     found, expected = (json.loads((d / "results.json").read_text()) for d in (out, reference[0]))
     for name, estimator in expected["estimators"].items():
         assert found["estimators"][name]["sigma"] == pytest.approx(estimator["sigma"], rel=0.02)
 
 
 def test_a_small_run_grows_through_a_full_disk_and_a_truncated_chunk(tmp_path, reference):
-    out, fewer = tmp_path / "run", tmp_path / "fewer.toml"
-    fewer.write_text(TINY.read_text().replace("gaussian = 120", "gaussian = 27"))
-    assert launch.run(*command("simulate", out, fewer), "--threads", 2).returncode == 0
+    out = tmp_path / "run"
+    assert launch.run(*command("simulate", out, gaussian=27), "--threads", 2).returncode == 0
 
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
