@@ -160,7 +160,10 @@ def avx2_rows() -> Iterator[Row]:
 
 def size_rows() -> Iterator[Row]:
     sizes = [(128, 256, None), (256, 700, None), (512, 700, None), (512, 1024, 7), (512, 1024, 20)]
-    for nside, lmax, scales in [*sizes, (2048, 4096, None)]:
+    for nside, lmax, scales in sizes:
         label = f"{nside}/{lmax}: " if scales is None else f"{scales} scales: "
         rows = Bench(stand_in(nside, lmax, scales)).rows(label=label, slack=1.5)
         yield from (row for row in rows if scales is None or "SMHW" in row.work)
+    yield from Bench(tomllib.loads(preset_text("planck-like"))).rows(
+        label="planck-like: ", slack=1.5
+    )

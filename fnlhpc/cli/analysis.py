@@ -42,10 +42,12 @@ def estimate(
         results: list[dict[str, Any]] = []
         for path in maps:
             try:
-                options = {"unit": unit, "ordering": ordering, "key_prefix": "--"}
-                results.append(trained.estimate(path, lensing_isw=lensing_isw, **options))  # type: ignore[arg-type]
+                result = trained.estimate(
+                    path, unit=unit, ordering=ordering, lensing_isw=lensing_isw, key_prefix="--"
+                )
             except InputError as error:  # one bad map must not cost the others their results
-                results.append({"map": path, "refused": str(error)})
+                result = {"map": path, "refused": str(error)}
+            results.append(result)
         refusals = [result["refused"] for result in results if "refused" in result]
         if len(refusals) < len(results):
             show(results, tables.many_results, as_json=as_json)
@@ -63,7 +65,7 @@ def mock(
     """Write a simulated observation with a known f_NL."""
     with on_job(threads) as (is_root, nthreads):
         if is_root:
-            fnlhpc.mock(config, out, fnl=fnl, seed=seed, nthreads=nthreads)
+            fnlhpc.mock(config, out, fnl=fnl, seed=seed, threads=nthreads)
 
 
 def compare(

@@ -21,10 +21,10 @@ class MockSkies:
     Maps are (npix,) float32 in RING order and µK, and are not masked. No run trains on them.
     """
 
-    def __init__(self, config: ConfigSource, *, nthreads: int = 1) -> None:
+    def __init__(self, config: ConfigSource, *, threads: int = 1) -> None:
         config = load_config(config)
         inputs = load_inputs(config)
-        self.mask, self.frame, self._nthreads = inputs.instrument.mask, inputs.frame, nthreads
+        self.mask, self.frame, self._nthreads = inputs.instrument.mask, inputs.frame, threads
         self._simulator = build_simulator(config, inputs, theory_for(inputs), seed=config.seed)
 
     def pair(self, *, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,12 +41,12 @@ class MockSkies:
 
 
 def mock(
-    config: ConfigSource, out: str | os.PathLike[str], *, fnl: float, seed: int, nthreads: int = 1
+    config: ConfigSource, out: str | os.PathLike[str], *, fnl: float, seed: int, threads: int = 1
 ) -> None:
     """Write one simulated map as FITS, marked as a mock."""
     _check(fnl, seed)
     require_mock_target(Path(out))
-    skies = MockSkies(config, nthreads=nthreads)
+    skies = MockSkies(config, threads=threads)
     write_mock(out, skies.sky(fnl=fnl, seed=seed), {"FNL": fnl, "SEED": seed}, frame=skies.frame)
 
 

@@ -17,9 +17,9 @@ from fnlhpc.estimators.trajectory import Training
 from fnlhpc.pipeline.banks import hw_levels
 from fnlhpc.pipeline.observed import read_sky
 from fnlhpc.sky.instrument import Instrument
+from fnlhpc.theory.triples import all_triples
 from fnlhpc.wavelets import healpix
 from fnlhpc.wavelets.analyser import Design, analyse, build_analyser
-from fnlhpc.wavelets.moments import all_triples
 from fnlhpc.wavelets.smhw import smhw_windows
 
 _HELD_OUT_ONE_IN = 10

@@ -5,12 +5,11 @@ A statistic is the mean over the sphere of w_i w_j w_k, for i <= j <= k in lexic
 `observed_cl` is C_l b_l² + N_l in µK², both (lmax + 1,).
 """
 
-from itertools import combinations_with_replacement
-
 import numpy as np
 
 from fnlhpc.theory.bispectrum import PERMUTATIONS, Bispectrum, distinct_factors
 from fnlhpc.theory.legendre import quadrature_blocks
+from fnlhpc.theory.triples import all_triples
 
 # Weaker modes of the correlation matrix would amplify whatever the full-sky model leaves out.
 _EIGENVALUE_FLOOR = 1e-4
@@ -27,7 +26,7 @@ def statistic_mean(b: Bispectrum, windows: np.ndarray, *, beam: np.ndarray) -> n
         for weight, (first, second, third) in zip(b.weights, filtered[index], strict=True):
             moments += (first[:, None] * second) @ (weight * block.weights * third).T
     symmetric = np.mean([moments.transpose(order) for order in PERMUTATIONS], axis=0)
-    return 4 * np.pi * symmetric[*statistic_triples(n).T]
+    return 4 * np.pi * symmetric[*all_triples(n).T]
 
 
 def statistic_covariance(windows: np.ndarray, *, observed_cl: np.ndarray) -> np.ndarray:
@@ -37,7 +36,7 @@ def statistic_covariance(windows: np.ndarray, *, observed_cl: np.ndarray) -> np.
     pair = np.empty((n, n), int)
     pair[rows, columns] = pair[columns, rows] = np.arange(rows.size)
     integrals = _triple_integrals(observed_cl * windows[rows] * windows[columns])
-    triples = statistic_triples(n)
+    triples = all_triples(n)
     covariance = np.empty((len(triples), len(triples)))
     # The six ways to contract one statistic's maps with another's: (3, 6, statistics).
     first, second, third = triples[:, PERMUTATIONS].T
@@ -71,11 +70,6 @@ def expected_sigma(
 def least_squares_sigma(mean: np.ndarray, covariance: np.ndarray) -> float:
     """Return the error on the amplitude of `mean`, from the modes that whitening keeps."""
     return float(1 / np.linalg.norm(whitening_matrix(covariance) @ mean))
-
-
-def statistic_triples(n_windows: int) -> np.ndarray:
-    """Return the (statistics, 3) windows in each statistic."""
-    return np.array(list(combinations_with_replacement(range(n_windows), 3)))
 
 
 def _triple_integrals(spectra: np.ndarray) -> np.ndarray:

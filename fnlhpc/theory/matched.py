@@ -8,10 +8,10 @@ from fnlhpc.theory.cubic import (
     least_squares_sigma,
     statistic_covariance,
     statistic_mean,
-    statistic_triples,
 )
 from fnlhpc.theory.fisher import fisher_sigma, inverse_dispersion, signal_gain
 from fnlhpc.theory.model import Theory
+from fnlhpc.theory.triples import all_triples
 
 _SHARE_OF_BOUND = 0.995
 _MOST_FILTERS = 12
@@ -69,7 +69,7 @@ def _fewest_filters(
     bound = fisher_sigma(b, beam=beam, observed_cl=observed_cl, lmin=lmin)
     mean = statistic_mean(b, windows, beam=beam)
     covariance = statistic_covariance(windows, observed_cl=observed_cl)
-    last_window = statistic_triples(len(windows))[:, 2]
+    last_window = all_triples(len(windows))[:, 2]
     for n in range(1, len(windows)):
         kept = last_window < n
         if bound >= _SHARE_OF_BOUND * least_squares_sigma(mean[kept], covariance[kept][:, kept]):

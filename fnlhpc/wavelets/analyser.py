@@ -113,7 +113,8 @@ def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 
             pyramids.append(
                 healpix.measure(analyser.pyramid, sky, design.noise_energy, nthreads=nthreads)
             )
-    del maps, sky
+        del sky  # at nside 2048 a map is 200 MB
+    del maps
 
     banks = {"hw": concatenate(pyramids)} if pyramids else {}
     for name, filters in analyser.filters.items():

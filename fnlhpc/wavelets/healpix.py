@@ -17,7 +17,8 @@ from ducc0.healpix import Healpix_Base
 
 from fnlhpc.errors import InputError
 from fnlhpc.kernels import load_kernel, thread_map
-from fnlhpc.wavelets.moments import Moments, all_triples
+from fnlhpc.theory.triples import all_triples
+from fnlhpc.wavelets.moments import Moments
 
 _PATTERN_NSIDE = 64  # the finest grid on which the noise pattern is followed
 _MIN_MODES = 3

@@ -9,7 +9,8 @@ from fnlhpc.harmonics.bands import Filters, open_band, split_into_bands, synthes
 from fnlhpc.harmonics.plan import TransformPlan
 from fnlhpc.harmonics.transforms import as_source
 from fnlhpc.kernels import load_kernel, thread_map
-from fnlhpc.wavelets.moments import Layout, Moments, all_triples
+from fnlhpc.theory.triples import all_triples
+from fnlhpc.wavelets.moments import Layout, Moments
 
 
 @dataclass(frozen=True)

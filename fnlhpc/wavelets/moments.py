@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 from typing import Literal
 
 import numpy as np
@@ -59,11 +58,6 @@ class Layout:
     triples: np.ndarray
     linear_term: np.ndarray
     model_sigma: np.ndarray
-
-
-def all_triples(n_maps: int) -> np.ndarray:
-    """Return the (statistics, 3) triples i <= j <= k, in lexicographic order."""
-    return np.array(list(combinations_with_replacement(range(n_maps), 3)))
 
 
 def concatenate(parts: Sequence[Moments]) -> Moments:

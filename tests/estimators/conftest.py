@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from fnlhpc.estimators.data import Simulations, TheoryPrior
-from fnlhpc.wavelets.moments import Layout, Moments, all_triples
+from fnlhpc.theory.triples import all_triples
+from fnlhpc.wavelets.moments import Layout, Moments
 
 
 class Toy:

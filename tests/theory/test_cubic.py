@@ -8,10 +8,10 @@ from fnlhpc.theory.cubic import (
     expected_sigma,
     statistic_covariance,
     statistic_mean,
-    statistic_triples,
     whitening_matrix,
 )
 from fnlhpc.theory.fisher import fisher_sigma
+from fnlhpc.theory.triples import all_triples
 from fnlhpc.wavelets.smhw import smhw_windows
 
 
@@ -30,7 +30,7 @@ def symmetrised_filters(windows, triples, sides):
 
 def test_mean_matches_a_sum_over_triangles(small, blurred, triangles):
     windows, beam = random_windows(4), blurred["beam"]
-    filters = symmetrised_filters(windows * beam, statistic_triples(4), triangles.sides)
+    filters = symmetrised_filters(windows * beam, all_triples(4), triangles.sides)
     for b in (local(small), lensing_isw(small), point_sources(32)):
         expected = filters @ (triangles.h2 * triangles.values(b)) / (4 * np.pi)
         np.testing.assert_allclose(statistic_mean(b, windows, beam=beam), expected, rtol=1e-8)
@@ -38,7 +38,7 @@ def test_mean_matches_a_sum_over_triangles(small, blurred, triangles):
 
 @pytest.mark.parametrize("n", [1, 4, 21])
 def test_covariance_matches_a_sum_over_triangles(blurred, triangles, n):
-    windows, cl, triples = random_windows(n), blurred["observed_cl"], statistic_triples(n)
+    windows, cl, triples = random_windows(n), blurred["observed_cl"], all_triples(n)
     some = np.random.default_rng(0).permutation(len(triples))[:20]
     filters = symmetrised_filters(windows, triples[some], triangles.sides)
     weights = 6 * triangles.h2 * cl[triangles.sides].prod(axis=0) / (4 * np.pi) ** 2

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
+from fnlhpc.theory.triples import all_triples
 from fnlhpc.wavelets import healpix
-from fnlhpc.wavelets.moments import Layout, all_triples, concatenate, statistics
+from fnlhpc.wavelets.moments import Layout, concatenate, statistics
 from tests.oracles import healpix_wavelet as oracle
 
 
