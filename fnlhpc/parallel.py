@@ -46,10 +46,6 @@ class Communicator:
         """Return root's value. Arrays anywhere inside it travel as bounded buffers."""
         return value
 
-    def bcast_tree(self, tree: Any) -> Any:
-        """Return root's tree of dataclasses, dicts and arrays, however large."""
-        return self.bcast(tree)
-
     def allreduce(self, array: np.ndarray) -> np.ndarray:
         """Return the sum of every rank's array, as a new array."""
         return np.array(array, order="C")
@@ -61,15 +57,6 @@ class Communicator:
     def collect(self, value: Value) -> Iterator[Value]:
         """Yield each rank's value on root, holding one at a time. All ranks must exhaust it."""
         yield value
-
-    def scatter_rows(self, rows: np.ndarray | None) -> np.ndarray:
-        """Return this rank's consecutive share of root's (rows, ...) array."""
-        return self.scatter([] if rows is None else np.array_split(rows, self.size))
-
-    def gather_rows(self, rows: np.ndarray) -> np.ndarray | None:
-        """Return all ranks' (rows, ...) arrays joined in rank order on root, and None elsewhere."""
-        shares = list(self.collect(rows))
-        return np.concatenate(shares) if shares else None
 
     def on_root(self, function: Callable[[], Value]) -> Value:
         """Call `function` on root alone. Every rank gets its result, or its InputError."""

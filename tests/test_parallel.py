@@ -11,15 +11,15 @@ COLLECTIVES = """
 parallel.PIECE_BYTES = 64  # every array needs several pieces
 rows = np.arange(70.0).reshape(7, 10)
 root = comm.rank == 0
-tree = comm.bcast_tree({"rows": rows, "odd": (rows.T, rows[:, ::2], rows[:0])} if root else None)
+tree = comm.bcast({"rows": rows, "odd": (rows.T, rows[:, ::2], rows[:0])} if root else None)
 assert np.array_equal(tree["rows"], rows) and tree["rows"].flags.writeable
 assert all(map(np.array_equal, tree["odd"], (rows.T, rows[:, ::2], rows[:0])))
 assert np.array_equal(comm.allreduce(rows.T * comm.rank), rows.T * sum(range(comm.size)))
 assert comm.allreduce(np.float64(1)) == comm.size
-share = comm.scatter_rows(rows if root else None)
+share = comm.scatter(np.array_split(rows, comm.size) if root else [])
 assert np.array_equal(share, np.array_split(rows, comm.size)[comm.rank])
-joined = comm.gather_rows(share)
-assert np.array_equal(joined, rows) if root else joined is None
+joined = list(comm.collect(share))
+assert np.array_equal(np.concatenate(joined), rows) if root else not joined
 assert comm.on_root(lambda: comm.rank + 5) == 5
 assert ("mpi4py" in sys.modules) == (comm.size > 1)
 os.write(1, b"%d" % comm.size)

@@ -22,11 +22,7 @@ def results(result: Results) -> str:
             f"{headline['sigma_at_fnl']:.{digits}f}, 95% interval {low} to {high} "
             f"({result['headline']})"
         )
-    shown = [
-        name
-        for name in _CONTAMINANTS
-        if any(entry["shifts"][name]["shift"] is not None for entry in estimators.values())
-    ]
+    shown = [name for name in _CONTAMINANTS if _reasons(result, name)]
     measured = ["f_NL", "raw", "95% interval"] if headline["fnl"] is not None else []
     header = ["estimator", *measured, "σ at f_NL = 0", *(_CONTAMINANTS[name] for name in shown)]
     rows = [[name, *_cells(entry, shown, digits)] for name, entry in estimators.items()]
@@ -87,6 +83,12 @@ def scan(banks: dict[str, list[Results]]) -> str:
     return _table(header, rows)
 
 
+def _reasons(result: Results, contaminant: str) -> set[str | None]:
+    """Return why a shift is unknown, None where it is known, and nothing if it was not set."""
+    reasons = {entry["shifts"][contaminant]["reason"] for entry in result["estimators"].values()}
+    return reasons - {f"contaminants.{contaminant} is not set"}
+
+
 def _cells(entry: Results, contaminants: list[str], digits: int) -> Iterator[str]:
     if entry["fnl"] is not None:
         yield _with_error(entry, "fnl", digits)
@@ -105,6 +107,8 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
         yield "Shifts marked * are subtracted from f_NL; the others are not."
     elif result["map"] and any(shift["shift"] is not None for shift in shifts.values()):
         yield "No shift is subtracted from f_NL."
+    for name in _CONTAMINANTS:
+        yield from (f"Unknown: {reason}." for reason in _reasons(result, name) if reason)
     if error := shifts["point_sources"].get("amplitude_error_uk3"):
         amplitude = shifts["point_sources"]["amplitude_uk3"]
         yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."

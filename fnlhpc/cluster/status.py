@@ -1,6 +1,7 @@
 """How far a run has come, read without writing anything."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 from fnlhpc.errors import InputError
@@ -51,12 +52,13 @@ def read_status(directory: RunDirectory) -> Status:
     gathered = directory.gathered_counts()
     asked = heartbeats[-1].wanted if heartbeats else gathered
     wanted = {kind: count for kind, count in asked.items() if count}
-    done = wanted if wanted == gathered else _count_chunks(directory, wanted)
+    is_gathered = Counter(wanted) <= Counter(gathered)
+    done = wanted if is_gathered else _count_chunks(directory, wanted)
     work_left = sum((wanted[kind] - done[kind]) * relative_cost(kind) for kind in wanted)
     pace = sum(beat.work_per_s or 0 for beat in live)
     stages = {
         "simulation": bool(wanted) and not work_left,
-        "training": wanted == gathered and directory.results.exists(),
+        "training": is_gathered and directory.results.exists(),
         "report": directory.report.exists(),
     }
     stage = next((name for name, is_done in stages.items() if not is_done), "finished")

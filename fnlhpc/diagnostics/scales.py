@@ -8,6 +8,7 @@ from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, Verdict
 
 _FIRST_BAND_END = 40  # below this, cosmic variance says little about the set-up
 _BAND_RATIO = 1.35
+_GROSS_EXCESS = 4.0  # in the first band, where no useful map is mostly noise
 _UNEXPLAINED = 0.15  # a cause must leave less than this share of the squared mismatch
 
 
@@ -67,6 +68,28 @@ def check_scales(power: np.ndarray, simulated: np.ndarray, model: BandModel) -> 
         "scatter": (simulated.std(axis=0) / expected).tolist(),
     }
     return Verdict(float(max(abs(overall_z), *np.abs(z))), float(np.exp(overall)), problem, details)
+
+
+def signal_mismatch(
+    theirs: np.ndarray, ours: np.ndarray, model: BandModel, *, noise_is_known: bool
+) -> str | None:
+    """Say how users' (skies, bands) simulations differ from ours, if enough to mislead.
+
+    Unless the noise is known, any power above the signal's may be noise, short of a gross excess.
+    """
+    log_ratio = np.log(np.maximum(theirs.mean(axis=0) / ours.mean(axis=0), 1e-30))
+    error = ours.std(axis=0) / ours.mean(axis=0) * np.sqrt(1 / len(ours) + 1 / len(theirs))
+    unexplained = log_ratio
+    if not noise_is_known and log_ratio[0] < np.log(_GROSS_EXCESS):
+        unexplained = np.minimum(log_ratio - np.log1p(-model.noise_fraction.clip(max=0.999)), 0)
+    certain = np.where(np.abs(unexplained) > SIGNIFICANT * error, np.abs(unexplained), 0)
+    if np.expm1(1.5 * model.fisher_share @ certain) <= TOLERANCE:
+        return None
+    band = certain.argmax()
+    return (
+        f"their power at l = {model.edges[band]} to {model.edges[band + 1] - 1} is "
+        f"{np.exp(log_ratio[band]):.3g} times ours. {_likely_cause(log_ratio, error, model)}"
+    )
 
 
 def _likely_cause(log_ratio: np.ndarray, scatter: np.ndarray, model: BandModel) -> str:

@@ -50,12 +50,13 @@ def simulate(
         raise InputError("--task and --tasks go together; give both, or neither")
     share = None if task is None or tasks is None else (task, tasks)
     with _job(config, out, threads) as job:
-        with job.directory.lock(comm=job.comm, wait=share is not None):
-            stages.set_up(job, will_train=False)
-            if share is None:
+        if share is None:
+            with job.directory.lock(comm=job.comm):
+                stages.set_up(job, will_train=False)
                 stages.simulate(job)
                 stages.gather_statistics(job)
-        if share is not None:
+        else:
+            stages.set_up_once(job)
             stages.simulate(job, share)
 
 

@@ -20,6 +20,10 @@ from fnlhpc.wavelets.smhw import smhw_windows
 # Best first. The headline is the network on the first of these that the run has.
 PREFERENCE = ("matched", "smhw", "hw")
 
+# Far down a beam, with no noise, a map's a_lm are mostly power leaked by the mask or the grid.
+# So the weights take the power to be at least this share of C_l.
+_LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-3, 1e-5
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -34,6 +38,11 @@ class Survey:
     @property
     def observed_cl(self) -> np.ndarray:
         return self.cl * self.beam**2 + self.noise.spectrum
+
+    @property
+    def weighting_cl(self) -> np.ndarray:
+        leaked = _LEAKED_BY_MASK if self.f_sky < 1 else _LEAKED_BY_GRID
+        return np.maximum(self.observed_cl, leaked * self.cl)
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ def design_windows(table: AnalysisTable, theory: Theory, survey: Survey) -> dict
         windows["matched"] = matched_windows(
             theory,
             beam=survey.beam,
-            observed_cl=survey.observed_cl,
+            observed_cl=survey.weighting_cl,
             lmin=survey.lmin,
             n_filters=table.matched_filters,
         )
@@ -95,7 +104,7 @@ def isotropic_bank(windows: np.ndarray, theory: Theory, survey: Survey) -> Bank:
     def mean(shape: bispectrum.Bispectrum) -> np.ndarray:
         return statistic_mean(shape, windows, beam=survey.beam)
 
-    observed_cl = survey.observed_cl
+    observed_cl = survey.weighting_cl
     covariance = statistic_covariance(windows, observed_cl=observed_cl) / survey.f_sky
     return Bank(
         layout=isotropic.layout(

@@ -4,6 +4,7 @@ import heapq
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from typing import cast
@@ -62,7 +63,7 @@ def compute_missing(
     compute = make_compute()
     work = sum(count * relative_cost(chunk.kind) for chunk, count in missing.items())
     stop, last_beat = threading.Event(), time.monotonic()
-    share = _share(missing, comm)
+    share = comm.scatter(_shares(missing, comm.size) if comm.rank == 0 else [])
     with (
         on_preemption(stop.set),
         threadpool_limits(1),  # threads go across simulations, and a threaded BLAS rounds otherwise
@@ -91,17 +92,16 @@ def _survey(store: ChunkStore, chunks: list[Chunk], comm: Communicator) -> dict[
     return {chunk: count for chunk, count in zip(chunks, counts, strict=True) if count}
 
 
-def _share(missing: dict[Chunk, int], comm: Communicator) -> dict[Chunk, int]:
-    """Return this rank's chunks: the dearest go first, each to the rank with the least to do."""
+def _shares(missing: dict[Chunk, int], ranks: int) -> list[dict[Chunk, int]]:
+    """Return each rank's chunks: the dearest go first, each to the rank with the least to do."""
     costs = {chunk: count * relative_cost(chunk.kind) for chunk, count in missing.items()}
-    loads = [(0.0, rank) for rank in range(comm.size)]
-    share = {}
+    loads = [(0.0, rank) for rank in range(ranks)]
+    shares: list[dict[Chunk, int]] = [{} for _ in range(ranks)]
     for chunk in sorted(costs, key=costs.__getitem__, reverse=True):
         load, rank = loads[0]
         heapq.heapreplace(loads, (load + costs[chunk], rank))
-        if rank == comm.rank:
-            share[chunk] = missing[chunk]
-    return share
+        shares[rank][chunk] = missing[chunk]
+    return shares
 
 
 def _simulate(
@@ -176,9 +176,10 @@ def _in_background(results: Iterator[Finished]) -> Generator[list[Finished], Non
 
 
 def gather(directory: RunDirectory, wanted: Mapping[str, int], *, comm: Communicator) -> None:
-    """Write statistics.h5 with exactly the wanted simulations, unless it already has them."""
-    counts = {kind: count for kind, count in wanted.items() if count}
-    if comm.on_root(directory.gathered_counts) == counts and counts:
+    """Write statistics.h5 with the wanted simulations. It never loses any that it has."""
+    gathered = Counter(comm.on_root(directory.gathered_counts))
+    counts = gathered | Counter(wanted)
+    if counts == gathered:
         return
     store = ChunkStore(directory, comm.on_root(directory.setup_id))
     arrivals = _send_to_root(store, plan_chunks(counts), comm)
@@ -205,7 +206,7 @@ def _send_to_root(
             yield from arrival
 
 
-def _place(file: h5py.File, chunk: Chunk, arrays: Record, counts: dict[str, int]) -> int:
+def _place(file: h5py.File, chunk: Chunk, arrays: Record, counts: Mapping[str, int]) -> int:
     """Copy a chunk to its rows, and return how many of its simulations are absent."""
     rows = np.empty(0)
     for name, rows in arrays.items():

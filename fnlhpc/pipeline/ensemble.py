@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fnlhpc.config.schema import Config
+from fnlhpc.diagnostics.scales import BandModel, signal_mismatch
+from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import Simulations
+from fnlhpc.pipeline.counts import has_own_maps, wanted_counts
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.wavelets.analyser import Record, bank_moments
 from fnlhpc.wavelets.moments import Layout, evaluate
@@ -40,13 +44,25 @@ class Ensemble:
         return np.vstack([at_fnl, gaussian + change])
 
 
-def read_ensemble(directory: RunDirectory, *, own_maps: bool) -> Ensemble:
-    """Read statistics.h5. With users' own maps, those alone must set the scatter.
+def read_ensemble(directory: RunDirectory, config: Config, bands: BandModel) -> Ensemble:
+    """Read as many simulations as the configuration wants; statistics.h5 may hold more.
 
-    So each pair then takes over one of them as its sky at f_NL = 0.
+    Users' own maps alone must set the scatter, so each pair takes one as its sky at f_NL = 0.
     """
-    kinds = directory.read_statistics()
-    if own_maps:
+    stored = directory.read_statistics()
+    kinds = {
+        kind: {name: values[:count] for name, values in stored[kind].items()}
+        for kind, count in wanted_counts(config).items()
+    }
+    if config.simulations.maps:
+        theirs, ours = (kinds[kind]["checks/band_power"][:, 0] for kind in ("gaussian", "pair"))
+        noise_is_known = config.simulations.noise_maps is not None
+        if problem := signal_mismatch(theirs, ours, bands, noise_is_known=noise_is_known):
+            raise InputError(
+                "simulations.maps do not hold the signal that the configuration describes, so the "
+                f"response to f_NL would be wrong: {problem}"
+            )
+    if has_own_maps(config):
         for name, pairs in kinds["pair"].items():
             pairs[:, :1], kinds["gaussian"][name] = np.split(kinds["gaussian"][name], [len(pairs)])
     return Ensemble(kinds)

@@ -20,6 +20,9 @@ from fnlhpc.files.tables import require_file
 from fnlhpc.pipeline.channels import ChannelFiles, read_noise_pattern
 from fnlhpc.theory.cosmology import Cosmology
 
+# Every command hashes users' simulations, which run to terabytes, so a large file is sampled.
+_SAMPLES, _SAMPLE_BYTES = 16, 2**18
+
 Entries = Iterator[tuple[str, Any]]
 
 
@@ -95,8 +98,13 @@ def _hash_values(values: np.ndarray | None) -> str | None:
 
 def _hash_file(path: Path) -> str:
     require_file(path)
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as stream:
-        return _short(hashlib.file_digest(stream, "sha256"))
+        for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+            stream.seek(start)
+            digest.update(stream.read(_SAMPLE_BYTES))
+    return _short(digest)
 
 
 def _short(digest: Any) -> str:

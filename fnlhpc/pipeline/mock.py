@@ -18,7 +18,8 @@ _LARGEST_FNL = 1e6
 class MockSkies:
     """The simulator on its own: co-added maps as a configuration's instrument would see them.
 
-    Maps are (npix,) float32 in RING order and µK, and are not masked. No run trains on them.
+    Maps are (npix,) float32 in RING order and µK, and are not masked. No run trains on their
+    signal, though with `noise_maps` their noise is one of those files.
     """
 
     def __init__(self, config: ConfigSource, *, threads: int = 1) -> None:

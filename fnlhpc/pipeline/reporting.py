@@ -18,15 +18,13 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.architecture import Architecture, LearningPoint, learning_curve
 from fnlhpc.harmonics.transforms import analysis
 from fnlhpc.kernels import instruction_set
-from fnlhpc.pipeline.chunks import gather
-from fnlhpc.pipeline.counts import wanted_counts
 from fnlhpc.pipeline.inputs import load_inputs
 from fnlhpc.pipeline.models import Models, training_options, training_prior
 from fnlhpc.pipeline.simulator import Simulator
 from fnlhpc.progress import announce
 from fnlhpc.report import skymaps
 from fnlhpc.report.content import Content, Provenance, Sky
-from fnlhpc.wavelets.analyser import Analyser, build_analyser, prepare
+from fnlhpc.wavelets.analyser import Analyser, build_analyser, prepare, pyramid_input
 
 if TYPE_CHECKING:
     from fnlhpc.pipeline.stages import Job
@@ -78,7 +76,6 @@ def _learning_curves(job: "Job") -> Curves:
     key = job.training_id
     if curves := comm.on_root(lambda: _stored_lines(path, key, LearningPoint)):
         return curves
-    gather(directory, wanted_counts(config), comm=comm)  # `simulate` may have added skies since
     ensemble = job.ensemble()
     for name, bank in job.setup.banks.items():
         curves[name] = ()
@@ -143,7 +140,8 @@ def _wavelet_maps(
     alm = analysis(plan, sky, nthreads=job.nthreads)
     for name in job.setup.banks:
         if name == "hw":
-            images[name] = skymaps.healpix_details(sky, design.mask, levels=design.hw_levels)
+            seen = pyramid_input(analyser, sky)
+            images[name] = skymaps.healpix_details(seen, design.mask, levels=design.hw_levels)
             continue
         windows = design.windows[name]
         titles = [f"filter {n} of {len(windows)}" for n in range(1, len(windows) + 1)]

@@ -1,7 +1,8 @@
 """All that a run computes once, stores, and always reads back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from fnlhpc.theory import bispectrum
 from fnlhpc.theory.fisher import multipole_shares
 from fnlhpc.theory.model import Theory
 from fnlhpc.wavelets import healpix
-from fnlhpc.wavelets.analyser import Design, band_means
+from fnlhpc.wavelets.analyser import Design, band_means, build_analyser, pyramid_input
 from fnlhpc.wavelets.moments import Layout
 
 # Raise this with any change that alters a stored simulation's statistics beyond rounding.
@@ -80,14 +81,25 @@ def build_setup(config: Config, inputs: Inputs) -> Setup:
     simulator = build_simulator(config, inputs, theory, seed=config.seed)
     windows = design_windows(config.analysis, theory, survey)
     banks = {name: isotropic_bank(bank, theory, survey) for name, bank in windows.items()}
-    levels, energy = hw_levels(config.analysis, nside), None
-    pyramid = healpix.plan_pyramid(mask, nside, levels=levels or 1)
-    if levels:
-        banks["hw"] = _healpix_bank(pyramid, simulator)
-        if survey.noise.pattern.size > 1:
-            energy = healpix.noise_energy(pyramid, _noise_maps(simulator))
     edges = band_edges(inputs.lmin, inputs.lmax)
-    design = Design(nside, inputs.lmax, mask, survey.noise.pattern, windows, levels, energy, edges)
+    # a^NG stops at lmax. Where the map holds signal beyond, a real sky would respond there too,
+    # and the HEALPix wavelet must not see it.
+    is_band_limited = len(simulator.model.cl) - 1 == inputs.lmax and inputs.lmin == 2
+    design = Design(
+        nside=nside,
+        lmax=inputs.lmax,
+        mask=mask,
+        noise_pattern=survey.noise.pattern,
+        windows=windows,
+        hw_levels=hw_levels(config.analysis, nside),
+        noise_energy=None,
+        band_edges=edges,
+        hw_window=None if is_band_limited else 1.0 * (np.arange(inputs.lmax + 1) >= inputs.lmin),
+    )
+    if design.hw_levels:
+        banks["hw"], energy = _healpix_bank(design, simulator)
+        design = replace(design, noise_energy=energy)
+    pyramid = healpix.plan_pyramid(mask, nside, levels=1)
     bound = fisher_bound(theory, survey)
     return Setup(
         sky=simulator.model,
@@ -105,11 +117,15 @@ def _noise_maps(simulator: Simulator) -> Iterator[np.ndarray]:
     return (simulator.noise("setup", index) for index in range(count))
 
 
-def _healpix_bank(pyramid: healpix.PyramidPlan, simulator: Simulator) -> Bank:
+def _healpix_bank(design: Design, simulator: Simulator) -> tuple[Bank, healpix.NoiseEnergy | None]:
+    analyser, levels = build_analyser(replace(design, windows={})), design.hw_levels
+    as_seen = partial(pyramid_input, analyser)
     skies = (simulator.parts("setup_gaussian", index)[0] for index in range(_NORMALISING_SKIES))
-    levels = pyramid.levels
-    sigma = healpix.model_sigma(pyramid, skies)
-    return Bank(Layout(healpix.triples(levels), healpix.linear_term_matrix(levels), sigma))
+    sigma = healpix.model_sigma(analyser.pyramid, map(as_seen, skies))
+    bank = Bank(Layout(healpix.triples(levels), healpix.linear_term_matrix(levels), sigma))
+    if design.noise_pattern.size == 1:
+        return bank, None
+    return bank, healpix.noise_energy(analyser.pyramid, map(as_seen, _noise_maps(simulator)))
 
 
 def _band_model(theory: Theory, survey: Survey, edges: np.ndarray) -> BandModel:

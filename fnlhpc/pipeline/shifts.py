@@ -1,25 +1,31 @@
 """The shift in each estimator from lensing, point sources and a foreground template."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fnlhpc.config.schema import Config
 from fnlhpc.diagnostics.contaminants import amplitude_weights, mean_shift
+from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import Simulations
+from fnlhpc.estimators.estimate import Widening
 from fnlhpc.estimators.training import Estimator
 from fnlhpc.parallel import Communicator
 from fnlhpc.pipeline.setup import Setup
 from fnlhpc.pipeline.simulator import Simulator
 from fnlhpc.sky.sources import observe_sources
 from fnlhpc.sky.streams import stream
-from fnlhpc.wavelets import healpix
-from fnlhpc.wavelets.dipole import plan_dipole, remove_dipole
+from fnlhpc.wavelets.analyser import analyse, build_analyser
 from fnlhpc.wavelets.moments import Moments, evaluate
 
 _SOURCE_MAPS = 100
 _SOURCES_IN_A_MAP = 100
 _SOURCE_BATCHES = 10
+_NO_LENSING = (
+    "theory gives no lensing-ISW moments for the HEALPix wavelet, so its estimates keep the shift; "
+    "`fnlhpc forecast` gives the optimal estimator's"
+)
 
 Entry = dict[str, Any]
 
@@ -39,8 +45,19 @@ def lensing_shift(
     estimator: Estimator, simulations: Simulations, template: np.ndarray | None
 ) -> Entry:
     if template is None:
-        return entry(None, reason="theory gives no lensing-ISW moments for the HEALPix wavelet")
+        return entry(None, reason=_NO_LENSING)
     return entry(mean_shift(estimator, simulations, template))
+
+
+def template_shift(
+    estimator: Widening, fnl: float, cleaned: Moments, offset: np.ndarray | None
+) -> Entry:
+    """Return a map's estimate less that of the map with the template removed."""
+    try:
+        return entry(fnl - float(estimator.estimate(cleaned, offset=offset).fnl[0]))
+    except InputError:
+        reason = "contaminants.template is too bright to leave a measurable sky; check its unit"
+        return entry(None, reason=reason)
 
 
 def simulate_hw_sources(config: Config, setup: Setup, *, comm: Communicator) -> np.ndarray | None:
@@ -49,13 +66,12 @@ def simulate_hw_sources(config: Config, setup: Setup, *, comm: Communicator) -> 
     if config.contaminants.point_sources is None or not design.hw_levels:
         return None
     observer = Simulator(setup.sky, config.simulations, seed=config.seed).observer
-    dipole = plan_dipole(design.mask, design.nside)
-    pyramid = healpix.plan_pyramid(design.mask, design.nside, levels=design.hw_levels)
+    analyser = build_analyser(replace(design, windows={}))
     cubic = np.zeros((_SOURCE_MAPS, len(setup.banks["hw"].layout.triples)))
     for index in range(comm.rank, _SOURCE_MAPS, comm.size):
         rng = stream(config.seed, "sources", index)
         sky = observe_sources(observer, rng, count=_SOURCES_IN_A_MAP, bispectrum_uk3=1.0)
-        cubic[index] = healpix.measure(pyramid, remove_dipole(dipole, sky), None).cubic[0, 0]
+        cubic[index] = analyse(analyser, [sky])["hw/cubic"][0]
     return comm.allreduce(cubic).reshape(_SOURCE_BATCHES, -1, cubic.shape[1]).mean(axis=1)
 
 

@@ -17,7 +17,7 @@ from fnlhpc.estimators.training import Estimator
 from fnlhpc.parallel import Communicator
 from fnlhpc.pipeline.checks import MismatchError, refuse_wrong_unit
 from fnlhpc.pipeline.chunks import compute_missing, gather
-from fnlhpc.pipeline.counts import has_own_maps, require_enough, resources_of, wanted_counts
+from fnlhpc.pipeline.counts import require_enough, resources_of, wanted_counts
 from fnlhpc.pipeline.ensemble import Ensemble, read_ensemble
 from fnlhpc.pipeline.inputs import Inputs, load_inputs, simulation_fingerprint
 from fnlhpc.pipeline.models import (
@@ -57,8 +57,8 @@ class Job:
         return self.comm.on_root(self.directory.setup_id) + training_key(self.config)
 
     def ensemble(self) -> Ensemble:
-        own_maps = has_own_maps(self.config)
-        return self.comm.on_root(lambda: read_ensemble(self.directory, own_maps=own_maps))
+        bands = self.setup.bands
+        return self.comm.on_root(lambda: read_ensemble(self.directory, self.config, bands))
 
 
 def open_job(config: Config, directory: RunDirectory, *, comm: Communicator, nthreads: int) -> Job:
@@ -86,9 +86,22 @@ def set_up(job: Job, *, will_train: bool) -> None:
         if is_new:
             directory.write_setup(setup, job.fingerprint)
         directory.extend_fingerprint(job.fingerprint)
-        directory.write(directory.config, dump_config(config))
+        if will_train or not directory.models.exists():  # it describes the results, if any
+            directory.write(directory.config, dump_config(config))
 
     job.comm.on_root(on_root)
+
+
+def set_up_once(job: Job) -> None:
+    """Let the first of many tasks set up. The others wait, and then need no lock."""
+
+    def is_ready() -> bool:
+        return job.directory.setup.exists() and job.directory.read_fingerprint() == job.fingerprint
+
+    if not job.comm.on_root(is_ready):
+        with job.directory.lock(comm=job.comm, wait=True):
+            if not job.comm.on_root(is_ready):
+                set_up(job, will_train=False)
 
 
 def simulate(job: Job, task: tuple[int, int] | None = None) -> None:
@@ -141,6 +154,7 @@ def scan(job: Job, hidden_nodes: Sequence[int], classes: Sequence[int]) -> dict[
     for nodes, count in product(hidden_nodes, classes):  # the configuration's limits apply
         tables = config.model_dump(mode="json", exclude_none=True)
         load_config(tables | {"network": {"hidden_nodes": nodes, "classes": count}})
+    require_enough(config, job.setup.banks)
     gather_statistics(job)
     ensemble, lines = job.ensemble(), {}
     with Progress("Scanning", len(job.setup.banks), comm=comm) as progress:

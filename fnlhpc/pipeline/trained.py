@@ -12,7 +12,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.estimate import Widening, estimate
 from fnlhpc.pipeline import shifts
 from fnlhpc.pipeline.checks import Checker, refuse_mismatch, refuse_wrong_unit
-from fnlhpc.pipeline.counts import has_own_maps, wanted_counts
+from fnlhpc.pipeline.counts import wanted_counts
 from fnlhpc.pipeline.ensemble import read_ensemble
 from fnlhpc.pipeline.inputs import ObservedMap, read_sky
 from fnlhpc.pipeline.models import Models, training_prior
@@ -35,7 +35,7 @@ class TrainedRun:
         self.setup = directory.read_setup(Setup)
         self.config = self.models.config
         self.headline = f"{self.setup.headline_bank}/nn"
-        self.ensemble = read_ensemble(directory, own_maps=has_own_maps(self.config))
+        self.ensemble = read_ensemble(directory, self.config, self.setup.bands)
         self.simulations = {
             name: self.ensemble.simulations(name, bank.layout)
             for name, bank in self.setup.banks.items()
@@ -109,8 +109,9 @@ class TrainedRun:
             result |= describe_estimate(widening.estimate(moments[bank], offset=offset))
             result["shifts"]["lensing_isw"]["subtracted"] = offset is not None
             if cleaned:
-                without = widening.estimate(cleaned[bank], offset=offset).fnl[0]
-                result["shifts"]["template"] = shifts.entry(result["fnl"] - float(without))
+                result["shifts"]["template"] = shifts.template_shift(
+                    widening, result["fnl"], cleaned[bank], offset
+                )
         return results
 
     def check(self, record: Record) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.harmonics.bands import Filters, as_filters
 from fnlhpc.harmonics.plan import TransformPlan, healpix_plan
-from fnlhpc.harmonics.transforms import analysis
+from fnlhpc.harmonics.transforms import analysis, synthesis
 from fnlhpc.wavelets import healpix, isotropic
 from fnlhpc.wavelets.dipole import DipolePlan, plan_dipole, remove_dipole
 from fnlhpc.wavelets.inpaint import InpaintingPlan, inpaint, plan_inpainting
@@ -40,6 +40,8 @@ class Design:
         The HEALPix wavelet's steps, 0 to leave it out, and its noise pattern.
     band_edges : (bands + 1,) int
         The first l of each band whose power the data checks follow, then lmax + 1.
+    hw_window : (lmax + 1,) or None
+        A filter to apply before the HEALPix wavelet, which otherwise takes the pixels as they are.
     """
 
     nside: int
@@ -50,6 +52,7 @@ class Design:
     hw_levels: int
     noise_energy: healpix.NoiseEnergy | None
     band_edges: np.ndarray
+    hw_window: np.ndarray | None = None
 
     @property
     def fine_nside(self) -> int:
@@ -92,6 +95,11 @@ def prepare(analyser: Analyser, sky: np.ndarray, *, nthreads: int = 1) -> np.nda
     return prepared
 
 
+def pyramid_input(analyser: Analyser, sky: np.ndarray) -> np.ndarray:
+    """Return a RING map as `analyse` hands it to the HEALPix wavelet."""
+    return _for_pyramid(analyser, prepare(analyser, sky), None, 1)
+
+
 def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 1) -> Record:
     """Return the statistics of a map, given as [map], or of a pair, given as [G, NG].
 
@@ -103,25 +111,28 @@ def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 
     maps = [prepare(analyser, part, nthreads=nthreads) for part in parts]
     alms = [analysis(analyser.plan, sky, nthreads=nthreads) for sky in maps]
 
-    fine_variance, pyramids = [], []
-    for shares in mixtures:
-        sky = _mix(maps, shares)
-        fine_variance.append(
-            healpix.fine_variance(analyser.pyramid, sky, nside_out=design.fine_nside)
+    fine = np.array(
+        [
+            healpix.fine_variance(analyser.pyramid, _mix(maps, shares), nside_out=design.fine_nside)
+            for shares in mixtures
+        ]
+    )
+    banks = {}
+    if design.hw_levels:
+        for part, alm in enumerate(alms):
+            maps[part] = _for_pyramid(analyser, maps[part], alm, nthreads)
+        energy = design.noise_energy
+        banks["hw"] = concatenate(
+            [
+                healpix.measure(analyser.pyramid, _mix(maps, shares), energy, nthreads=nthreads)
+                for shares in mixtures
+            ]
         )
-        if design.hw_levels:
-            pyramids.append(
-                healpix.measure(analyser.pyramid, sky, design.noise_energy, nthreads=nthreads)
-            )
-        del sky  # at nside 2048 a map is 200 MB
-    del maps
-
-    banks = {"hw": concatenate(pyramids)} if pyramids else {}
+    del maps  # at nside 2048 each is 200 MB
     for name, filters in analyser.filters.items():
         banks[name] = isotropic.measure(
             analyser.plan, analyser.kept, filters, alms, mixtures, nthreads=nthreads
         )
-    fine = np.array(fine_variance)
     record = {
         "checks/band_power": _band_power(alms, design.band_edges),
         "checks/fine_variance": (pair_coefficients(fine, 2) if is_pair else fine).astype("f4"),
@@ -143,6 +154,16 @@ def band_means(spectrum: np.ndarray, edges: np.ndarray) -> np.ndarray:
     modes = 2.0 * l + 1
     power = modes * l * (l + 1) / (2 * np.pi) * spectrum[..., : l.size]
     return np.add.reduceat(power, edges[:-1], axis=-1) / np.add.reduceat(modes, edges[:-1])
+
+
+def _for_pyramid(
+    analyser: Analyser, prepared: np.ndarray, alm: np.ndarray | None, nthreads: int
+) -> np.ndarray:
+    window = analyser.design.hw_window
+    if window is None:
+        return prepared
+    alm = analysis(analyser.plan, prepared) if alm is None else alm
+    return synthesis(analyser.plan, alm, window[None], nthreads=nthreads)[0]
 
 
 def _mix(maps: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:

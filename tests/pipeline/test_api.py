@@ -7,6 +7,7 @@ import pytest
 
 import fnlhpc
 from fnlhpc.store.directory import RunDirectory
+from fnlhpc.wavelets.analyser import analyse, bank_moments
 from tests import launch, runs
 
 
@@ -121,3 +122,38 @@ def test_compare_uses_the_skies_that_two_runs_share(small_run, tmp_path):
 
     runs.trained(runs.changed(runs.TINY, seed=2), tmp_path / "third")
     assert "seed" in runs.refusal("compare", first, tmp_path / "third")
+
+
+def test_every_estimator_responds_rightly_to_a_sky_that_is_non_gaussian_above_lmax(tmp_path):
+    sharp = runs.changed(runs.SMALL, channel={"beam_fwhm_arcmin": 60, "noise_uk_arcmin": 300})
+    run = runs.trained(runs.changed(sharp, sky={"lmax": 32}), tmp_path)
+    skies = fnlhpc.MockSkies(runs.changed(sharp, sky={"lmax": 88}))
+    records = [analyse(run.analyser, skies.pair(seed=seed)) for seed in range(100)]
+    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
+    for name, estimator in run.estimators.items():
+        pairs = bank_moments(stacked, name.partition("/")[0])
+        up, down = (estimator.estimate(pairs, fnl=fnl).fnl for fnl in (100.0, -100.0))
+        response = (up - down) / 200
+        # The run's own 60 pairs scatter as these do.
+        assert abs(response.mean() - 1) < 2.5 * response.std() * np.sqrt(1 / 100 + 1 / 60) < 0.2
+
+
+def test_a_wide_beam_with_no_noise_does_not_let_the_masks_leakage_in(tmp_path):
+    channel = {"beam_fwhm_arcmin": 560, "noise_uk_arcmin": None, "scan": None}
+    config = runs.changed(runs.SMALL, channel=channel, analysis={"wavelets": ["matched"]})
+    run = runs.trained(config, tmp_path)
+    # The beam is still 0.07 at l = 32, so at least that much of the sky must serve.
+    usable = fnlhpc.forecast(runs.changed(config, sky={"lmax": 32}))["sigma"]
+    result = run.estimate(fnlhpc.MockSkies(config).sky(fnl=0, seed=0), unit="uK", lensing_isw=False)
+    for entry in result["estimators"].values():
+        assert entry["sigma"] < usable + 2.5 * entry["sigma_error"]
+
+
+def test_simulating_fewer_or_more_leaves_a_trained_run_as_it_was(small_run, tmp_path):
+    out, sky = shutil.copytree(small_run, tmp_path / "run"), tmp_path / "sky.fits"
+    fnlhpc.mock(runs.SMALL, sky, fnl=0, seed=0)
+    before = fnlhpc.load(out).estimate(sky)
+    for counts in ({"gaussian": 0, "pairs": 1}, {"gaussian": 5, "pairs": 64}):
+        fnlhpc.simulate(runs.changed(runs.SMALL, simulations=counts), out)
+        assert fnlhpc.load(out).estimate(sky) == before
+    assert (out / "config.toml").read_text() == (small_run / "config.toml").read_text()

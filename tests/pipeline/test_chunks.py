@@ -1,14 +1,13 @@
 import json
 import resource
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
 from fnlhpc.parallel import SERIAL
-from fnlhpc.pipeline.chunks import _share, compute_missing, gather
+from fnlhpc.pipeline.chunks import _shares, compute_missing, gather
 from fnlhpc.store.chunk import ChunkStore, plan_chunks, relative_cost
 from fnlhpc.store.directory import RunDirectory
 from tests import launch
@@ -66,6 +65,8 @@ def test_growing_reuses_everything_and_shrinking_loses_nothing(directory):
         wanted = {"gaussian": count}
         compute_missing(directory, wanted, pytest.fail, comm=SERIAL, nthreads=1)
         assert_complete(directory, wanted)
+    gather(directory, {"gaussian": 3}, comm=SERIAL)
+    assert directory.gathered_counts() == {"gaussian": 18}
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_a_full_disk_leaves_finished_work_intact(directory):
 )
 def test_ranks_get_even_shares(wanted, ranks, efficiency):
     missing = {chunk: chunk.wanted for chunk in plan_chunks(wanted)}
-    shares = [_share(missing, SimpleNamespace(rank=rank, size=ranks)) for rank in range(ranks)]
+    shares = _shares(missing, ranks)
     loads = [sum(chunk.wanted * relative_cost(chunk.kind) for chunk in share) for share in shares]
     assert sum(map(len, shares)) == len(set().union(*shares)) == len(missing)
     assert np.mean(loads) / max(loads) > efficiency

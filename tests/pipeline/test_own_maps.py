@@ -85,3 +85,16 @@ def test_counts_that_the_files_cannot_supply_are_refused(files, tmp_path, table,
     config = runs.changed(NOISELESS, simulations={"maps": str(files / "total_*"), **table})
     with pytest.raises(fnlhpc.InputError, match=message):
         fnlhpc.run(config, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"channel": {"beam_fwhm_arcmin": 0}}, "beam"), ({"cosmology": {"As": 3e-10}}, "unit")],
+)
+def test_maps_unlike_the_declared_signal_are_refused(files, tmp_path, change, cause):
+    table = {"maps": str(files / "cmb_*"), "gaussian": 120, "pairs": 20}
+    config = runs.changed(
+        NOISELESS, simulations=table, analysis={"wavelets": ["matched"]}, **change
+    )
+    with pytest.raises(fnlhpc.InputError, match=f"response to f_NL would be wrong.*{cause}"):
+        runs.trained(config, tmp_path)

@@ -119,3 +119,16 @@ def test_a_map_of_unknown_origin_must_say_where_the_shift_matters(small_run, mon
     monkeypatch.setattr("fnlhpc.pipeline.trained.NEGLIGIBLE_SHIFT", abs(entry["shift"]) / 1000)
     with pytest.raises(fnlhpc.InputError, match="--no-lensing-isw"):
         run.estimate(sky, unit="uK")
+
+
+def test_a_template_in_the_wrong_unit_costs_only_its_own_shift(small_run, tmp_path):
+    hp.write_map(tmp_path / "dust.fits", np.random.default_rng(0).random(12 * 32**2) ** 4)
+    table = {"template": str(tmp_path / "dust.fits"), "template_unit": "K"}
+    run, _ = retrained(small_run, tmp_path, contaminants=table)
+    fnlhpc.mock(runs.SMALL, tmp_path / "sky.fits", fnl=0, seed=0)
+    entry = run.estimate(tmp_path / "sky.fits")["estimators"]["smhw/wls"]
+    assert entry["fnl"] is not None
+    assert "contaminants.template" in entry["shifts"]["template"]["reason"]
+    printed = runs.command("estimate", tmp_path / "run", tmp_path / "sky.fits").stdout
+    assert "too bright" in printed
+    assert "keep the shift" in printed
