@@ -22,7 +22,7 @@ PREFERENCE = ("matched", "smhw", "hw")
 
 # Far down a beam, with no noise, a map's a_lm are mostly power leaked by the mask or the grid.
 # So the weights take the power to be at least this share of C_l.
-_LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-3, 1e-5
+_LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-2, 1e-5
 
 
 @dataclass(frozen=True)
