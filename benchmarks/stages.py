@@ -5,6 +5,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -13,7 +14,7 @@ import healpy as hp
 import numpy as np
 
 from benchmarks import plain
-from benchmarks.timing import Row, seconds, unit_s
+from benchmarks.timing import Row, ratio, seconds, unit
 from fnlhpc.config.load import load_config, preset_text
 from fnlhpc.harmonics.bands import open_band
 from fnlhpc.pipeline.banks import design_windows, fisher_bound, isotropic_bank
@@ -45,6 +46,7 @@ class Bench:
         self.setup = build_setup(self.config, load_inputs(self.config))
         self.simulator = Simulator(self.setup.sky, self.config.simulations, seed=0)
         self.analyser = build_analyser(self.setup.design)
+        self.unit = unit(self.setup.design.nside, self.setup.design.lmax)
         self.parts = self.simulator.parts("pair", 0)
 
     def only(self, bank: str) -> Analyser:
@@ -88,15 +90,13 @@ class Bench:
                 ),
             ),
         }
-        unit, times = unit_s(nside, design.lmax), {}
-        yield Row(f"{label}U", 1e3 * unit, "ms")
+        yield Row(f"{label}U", 1e3 * seconds(self.unit), "ms")
         for key, (name, ours, theirs) in work.items():
-            times[key] = seconds(ours)
-            peer = seconds(theirs, repeats=3) / unit if peers else None
-            yield Row(label + name, times[key] / unit, "U", slack * TARGETS_U[key], peer)
-        ratio = seconds(lambda: analyse(smhw, self.parts)) / times["smhw"]
+            peer = ratio(theirs, self.unit) if peers else None
+            yield Row(label + name, ratio(ours, self.unit), "U", slack * TARGETS_U[key], peer)
+        maps = ratio(lambda: analyse(smhw, self.parts), work["smhw"][1])
         name = "a pair's SMHW statistics for every f_NL"
-        yield Row(label + name, ratio, "× a map's", slack * TARGETS_U["polynomial"])
+        yield Row(label + name, maps, "× a map's", slack * TARGETS_U["polynomial"])
 
     def fourier_row(self) -> Row:
         """Time our ring transforms beside the library's, which is spared all reordering."""
@@ -115,9 +115,8 @@ class Bench:
                 half = spectra[:, : length // 2 + 1]
                 ducc0.fft.c2r(half, axes=(1,), lastsize=length, forward=False, nthreads=1)
 
-        unit = unit_s(self.setup.design.nside, plan.lmax)
         name = f"ring FFTs of {fields} maps (beside ducc0.fft, batched)"
-        return Row(name, seconds(ours) / unit, "U", peer=seconds(theirs) / unit)
+        return Row(name, ratio(ours, self.unit), "U", peer=ratio(theirs, self.unit))
 
     def theory_rows(self) -> Iterator[Row]:
         """Time transfer functions, nodes, the bound, both banks' filters, means and covariances."""
@@ -130,18 +129,20 @@ class Bench:
             for windows in design_windows(config.analysis, theory, survey).values():
                 isotropic_bank(windows, theory, survey)
 
-        unit = unit_s(inputs.nside, inputs.lmax)
-        with (
-            tempfile.TemporaryDirectory() as cache,
-            mock.patch.dict(os.environ, FNLHPC_CACHE=cache),
-        ):
-            yield Row("theory set-up, cold", seconds(set_up, repeats=1) / unit, "U", 200)
-            yield Row("theory set-up, cached", seconds(set_up) / unit, "U", 10)
+        def set_up_cold() -> None:
+            with tempfile.TemporaryDirectory() as cache:
+                os.environ["FNLHPC_CACHE"] = cache
+                set_up()
+
+        yield Row("theory set-up, cached", ratio(set_up, self.unit), "U", 10)
+        with mock.patch.dict(os.environ):
+            yield Row("theory set-up, cold", ratio(set_up_cold, self.unit), "U", 200)
 
     def threads_row(self) -> Row:
         smhw = self.only("smhw")
-        one, two = (seconds(lambda n=n: analyse(smhw, self.parts[:1], nthreads=n)) for n in (1, 2))
-        return Row("one map, 2 threads against 1", one / two, "×", 1.7, higher_is_better=True)
+        one, two = (partial(analyse, smhw, self.parts[:1], nthreads=n) for n in (1, 2))
+        gain = ratio(one, two, budget_s=8)
+        return Row("one map, 2 threads against 1", gain, "×", 1.7, higher_is_better=True)
 
 
 def main_rows() -> Iterator[Row]:

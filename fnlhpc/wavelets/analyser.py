@@ -113,7 +113,9 @@ def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 
 
     fine = np.array(
         [
-            healpix.fine_variance(analyser.pyramid, _mix(maps, shares), nside_out=design.fine_nside)
+            healpix.fine_variance(
+                analyser.pyramid, _mix(maps, shares), nside_out=design.fine_nside, nthreads=nthreads
+            )
             for shares in mixtures
         ]
     )
