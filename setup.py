@@ -36,8 +36,14 @@ def kernels_for(instruction_set: str) -> list[Extension]:
         for source in sorted(Path("ext").glob("*.pyx"))
         if source.stem != "cpu" or instruction_set == "baseline"
     ]
+    # Cython's own support code, most of each module, is compiled once for the set.
+    shared = f"fnlhpc._ext.{instruction_set}._support"
+    support = Extension(
+        shared, [f"build/{instruction_set}/_support.c"], extra_compile_args=["-O1", "-g0"]
+    )
     return cythonize(
-        extensions,
+        [*extensions, support],
+        shared_utility_qualified_name=shared,
         build_dir=f"build/{instruction_set}{'-checked' * CHECK_BOUNDS}",
         include_path=["ext"],
         compiler_directives=DIRECTIVES,

@@ -114,6 +114,8 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
         yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."
     if result["checks"]:
         yield "The map passes the data checks, which does not mean that it is free of foregrounds."
+        if (p_value := result["checks"]["chi2"]["details"]["p_value"]) < 0.01:
+            yield f"Its χ² is high (p = {p_value:.1g}), so look for contaminants."
 
 
 def _with_error(entry: Results, key: str, digits: int) -> str:

@@ -77,6 +77,12 @@ def check_pattern(variance: np.ndarray, simulated: np.ndarray, model: PatternMod
     return Verdict(float(significance), sigma_ratio, problem, details)
 
 
+def is_patchy(*, ratio: list[float], kept_area: list[float]) -> bool:
+    """Return whether a few cells outweigh all the rest, as no error in a noise model makes them."""
+    typical = np.quantile(ratio, 0.5, weights=kept_area, method="inverted_cdf")
+    return bool(np.average(ratio, weights=kept_area) > 2 * typical)
+
+
 def _kernel(model: PatternModel) -> np.ndarray:
     cells = model.area.size
     centres = Healpix_Base(round(np.sqrt(cells / 12)), "NEST").pix2vec(np.arange(cells))

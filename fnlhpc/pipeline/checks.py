@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fnlhpc.diagnostics.ordering import is_misordered
-from fnlhpc.diagnostics.pattern import check_pattern
+from fnlhpc.diagnostics.pattern import check_pattern, is_patchy
 from fnlhpc.diagnostics.residuals import check_residuals
 from fnlhpc.diagnostics.scales import check_scales
 from fnlhpc.errors import InputError
@@ -77,6 +77,11 @@ def refuse_mismatch(setup: Setup, sky: ObservedMap, checks: dict[str, Any]) -> N
         failed["problem"] = (
             "it is smoother when its pixels are read in the other order, so the ordering (RING "
             "or NESTED) is the likely cause. Correct the header's ORDERING, or `ordering`."
+        )
+    elif is_patchy(**checks["noise_pattern"]["details"]):
+        failed["problem"] = (
+            "a small part of the kept sky holds most of its small-scale power. Foregrounds outside "
+            "the mask are the likely cause: check that the map's frame is the mask's, or widen it."
         )
     raise MismatchError(f"{sky.source} does not match the simulations: {failed['problem']}", checks)
 
