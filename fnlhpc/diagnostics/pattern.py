@@ -5,6 +5,7 @@ adds a variance to the estimate that neither they nor the linear term know of.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from ducc0.healpix import Healpix_Base
@@ -30,6 +31,14 @@ class PatternModel:
 
     area: np.ndarray
     gain: np.ndarray
+
+    @cached_property
+    def kernel(self) -> np.ndarray:
+        """The (cells, cells) quadratic form that takes ΔV to the added variance."""
+        cells = self.area.size
+        centres = Healpix_Base(round(np.sqrt(cells / 12)), "NEST").pix2vec(np.arange(cells))
+        density = (2 * np.arange(self.gain.size) + 1) / (4 * np.pi)
+        return legval(centres @ centres.T, density * self.gain) * np.outer(self.area, self.area)
 
 
 def pattern_model(
@@ -59,7 +68,7 @@ def check_pattern(variance: np.ndarray, simulated: np.ndarray, model: PatternMod
     expected = simulated.mean(axis=0, dtype=np.float64)
     errors = np.vstack([variance, simulated]) - expected
     errors -= (errors @ model.area / model.area.sum())[:, None]
-    added = np.sum(errors @ _kernel(model) * errors, axis=1)
+    added = np.sum(errors @ model.kernel * errors, axis=1)
     # The cube root of a χ²-like variable is nearly Gaussian (Wilson & Hilferty 1931).
     roots = np.cbrt(added)
     significance = (roots[0] - roots[1:].mean()) / roots[1:].std() if roots[1:].any() else 0.0
@@ -81,10 +90,3 @@ def is_patchy(*, ratio: list[float], kept_area: list[float]) -> bool:
     """Return whether a few cells outweigh all the rest, as no error in a noise model makes them."""
     typical = np.quantile(ratio, 0.5, weights=kept_area, method="inverted_cdf")
     return bool(np.average(ratio, weights=kept_area) > 2 * typical)
-
-
-def _kernel(model: PatternModel) -> np.ndarray:
-    cells = model.area.size
-    centres = Healpix_Base(round(np.sqrt(cells / 12)), "NEST").pix2vec(np.arange(cells))
-    density = (2 * np.arange(model.gain.size) + 1) / (4 * np.pi)
-    return legval(centres @ centres.T, density * model.gain) * np.outer(model.area, model.area)

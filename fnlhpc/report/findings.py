@@ -42,13 +42,17 @@ def hidden_nodes(scan: Sequence[Architecture]) -> str:
         return "the scan needs networks both with and without hidden nodes to compare them."
     plain, hidden = (min((line.sigma for line in side), key=_value) for side in sides)
     evidence = _difference(*(max((a.log_evidence for a in side), key=_value) for side in sides))
-    votes = {_sign(_difference(hidden, plain)), _sign(evidence, least=_LEAST_LOG_EVIDENCE)} - {0}
-    if not votes:
-        verdict = "hidden nodes make no measurable difference"
-    elif len(votes) == 2:
+    by_sigma = _sign(_difference(hidden, plain))
+    by_evidence = _sign(evidence, least=_LEAST_LOG_EVIDENCE)
+    side = {1: "without", -1: "with"}
+    if by_sigma and by_evidence == -by_sigma:
         verdict = "σ and the evidence disagree on hidden nodes"
+    elif by_sigma:
+        verdict = f"a network {side[by_sigma]} hidden nodes does best"
+    elif by_evidence:
+        verdict = f"σ is alike, and the evidence favours a network {side[by_evidence]} hidden nodes"
     else:
-        verdict = f"a network {'without' if 1 in votes else 'with'} hidden nodes does best"
+        verdict = "hidden nodes make no measurable difference"
     decimals = decimals_for(plain.value)
     return (
         f"{verdict}. The best σ is {_with_error(plain, decimals)} without them and "

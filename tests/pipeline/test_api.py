@@ -157,3 +157,21 @@ def test_simulating_fewer_or_more_leaves_a_trained_run_as_it_was(small_run, tmp_
         fnlhpc.simulate(runs.changed(runs.SMALL, simulations=counts), out)
         assert fnlhpc.load(out).estimate(sky) == before
     assert (out / "config.toml").read_text() == (small_run / "config.toml").read_text()
+
+
+def test_channels_maps_are_co_added_as_their_simulations_are(tmp_path):
+    channels = [
+        {"beam_fwhm_arcmin": 100, "noise_uk_arcmin": 6000, "scan": "ecliptic"},
+        {"beam_fwhm_arcmin": 180, "noise_uk_arcmin": 5000},
+    ]
+    config = runs.changed(runs.SMALL, channel=channels, analysis={"wavelets": ["matched"]})
+    for index, channel in enumerate(channels):
+        path = tmp_path / f"{index}.fits"
+        fnlhpc.mock(runs.changed(config, channel=[channel]), path, fnl=900, seed=0)
+        channel["map"] = str(path)
+    run = runs.trained(runs.changed(config, channel=channels), tmp_path / "run")
+    from_files = json.loads((tmp_path / "run" / "results.json").read_text())["estimators"]
+    co_added = run.estimate(fnlhpc.MockSkies(config).sky(fnl=900, seed=0), unit="uK")["estimators"]
+    for name, entry in co_added.items():
+        assert from_files[name]["fnl"] == pytest.approx(entry["fnl"], abs=0.02 * entry["sigma"])
+        assert abs(entry["sigma"] - run.setup.bound) < 2.5 * entry["sigma_error"]

@@ -36,7 +36,10 @@ def test_saturation_follows_the_curve_and_its_error(sigmas, expected):
     ("scan", "expected"),
     [
         ([line(0, 20, 100), line(2, 23, 100)], "without hidden nodes does best"),
-        ([line(0, 20, 100), line(2, 19, 90)], "without hidden nodes does best"),
+        (
+            [line(0, 20, 100), line(2, 19, 90)],
+            "σ is alike, and the evidence favours a network without",
+        ),
         ([line(0, 20, 100), line(2, 30, 50), line(8, 17, 100)], "with hidden nodes does best"),
         ([line(0, 20, 100), line(2, 22.5, 102.5)], "no measurable difference"),
         ([line(0, 20, 100, error=0), line(2, 20, 100.5, error=0)], "no measurable difference"),
