@@ -107,7 +107,7 @@ def measure() -> dict[str, float]:
     with threadpool_limits(1):
         mean, root = wmap_like_moments()
         train, held_out = (draw_rows(mean, root, n, rng) for n in (TRAIN_SKIES, HELD_OUT_SKIES))
-        seconds, value = min(time_ours(train, held_out) for _ in range(2))
+        seconds, value = min(time_ours(train, held_out) for _ in range(5))
         peer_seconds, peer_value = race_peer(train, held_out, value + SAME_LOSS)
     return {
         "seconds": seconds,

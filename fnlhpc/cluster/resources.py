@@ -10,16 +10,16 @@ from fnlhpc.parallel import Communicator
 from fnlhpc.store.chunk import CHUNK_SIZES, plan_chunks
 
 # Seconds on one thread at nside 512 and lmax 1024. They scale as nside lmax².
-GAUSSIAN_SKY_S = 0.08
-PAIR_S = 0.2
-BANK_S = {"smhw": 0.13, "matched": 0.06, "hw": 0.02}  # from one map to its statistics
+GAUSSIAN_SKY_S = 0.14  # up to its masked map's a_lm
+PAIR_S = 0.45
+BANK_S = {"smhw": 0.21, "matched": 0.09, "hw": 0.02}  # from there to its statistics
 PAIR_BANK_FACTOR = 2.5
 SETUP_S = 60.0
 # Whatever the resolution.
 TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row
-BASE_BYTES = 0.2e9
-SHARED_BYTES_PER_PIXEL = 75
-THREAD_BYTES_PER_PIXEL = 50
+BASE_BYTES = 0.25e9
+SHARED_BYTES_PER_PIXEL = 50
+THREAD_BYTES_PER_PIXEL = 25
 TRAINING_BYTES_PER_VALUE = 8
 STATISTICS_COPIES = 3
 
