@@ -7,8 +7,9 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	mkdir -p runs
 	$(BIN)/fnlhpc mock demo --fnl 150 --seed 7 --out runs/demo-sky.fits
-	$(BIN)/mpiexec -n 2 $(BIN)/fnlhpc run demo --out runs/demo
-	$(BIN)/fnlhpc estimate runs/demo runs/demo-sky.fits
+	$(BIN)/fnlhpc init demo | sed 's/^# map = "sky/map = "demo-sky/' > runs/demo.toml
+	$(BIN)/mpiexec -n 2 $(BIN)/fnlhpc run runs/demo.toml --out runs/demo
+	@echo "The true f_NL is 150. The report is runs/demo/report.html."
 
 test: $(INSTALLED)
 	$(BIN)/pytest

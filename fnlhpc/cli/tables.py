@@ -91,8 +91,8 @@ def _reasons(result: Results, contaminant: str) -> set[str | None]:
 
 def _cells(entry: Results, contaminants: list[str], digits: int) -> Iterator[str]:
     if entry["fnl"] is not None:
-        yield _with_error(entry, "fnl", digits)
-        yield f"{entry['fnl_raw']:.{digits}f}"
+        # The calibration's error stays in the JSON: beside f_NL it would read as the error bar.
+        yield from (f"{entry[key]:.{digits}f}" for key in ("fnl", "fnl_raw"))
         yield " to ".join(f"{end:.{digits}f}" for end in entry["interval95"])
     yield _with_error(entry, "sigma", digits)
     for shift in map(entry["shifts"].get, contaminants):
