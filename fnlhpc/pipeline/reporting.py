@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Line = TypeVar("Line")
 Curves = dict[str, tuple[LearningPoint, ...]]
 
-_LIBRARIES = ("numpy", "scipy", "ducc0", "camb", "healpy", "h5py", "mpi4py", "matplotlib")
+_LIBRARIES = ("numpy", "scipy", "ducc0", "camb", "astropy", "h5py", "mpi4py", "matplotlib")
 
 
 def write_report(job: "Job") -> None:

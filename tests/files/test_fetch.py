@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
+from fnlhpc import MockSkies
 from fnlhpc.config.load import load_config
 from fnlhpc.errors import InputError
 from fnlhpc.files.alm import read_alm_uk
@@ -81,6 +82,7 @@ def test_the_wmap7_preset_loads_what_fetch_brings(server, tmp_path):
 
     paths = fetch("wmap7", mirror=server.url)
     inputs = load_inputs(load_config("wmap7"))
+    simulated = MockSkies("wmap7").sky(fnl=0, seed=0)
     for path in paths:
         path.unlink()  # 330 MB, which pytest would keep
 
@@ -91,6 +93,10 @@ def test_the_wmap7_preset_loads_what_fetch_brings(server, tmp_path):
     assert np.allclose(inputs.sky.values_uk, (1000 * sky_mk * kept)[nested], rtol=1e-5)
     assert np.allclose(white_noise_variance(inputs.instrument), variance[nested], rtol=1e-5)
     assert [channel.beam[1501] > 0 for channel in inputs.instrument.channels[1:3]] == [False, True]
+    # Sibling pixels differ by the same signal everywhere, and by the six channels' co-added noise.
+    steps = np.diff(hp.reorder(simulated, r2n=True).reshape(-1, 2)).ravel() ** 2
+    slope = np.polyfit(variance.reshape(-1, 2).sum(axis=1, dtype=float), steps, 1)[0]
+    assert slope == pytest.approx(1, abs=0.02)
 
 
 def test_elsner_pairs_are_counted_read_and_not_fetched_twice(server, tmp_path):
