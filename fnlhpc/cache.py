@@ -5,11 +5,13 @@ import os
 import tempfile
 import zipfile
 from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
+from threadpoolctl import threadpool_limits
 
 from fnlhpc.theory.cosmology import Cosmology
 from fnlhpc.theory.model import Theory, compute_theory
@@ -25,7 +27,9 @@ def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theo
     path = cache_directory() / f"theory-{hashlib.sha256(key.encode()).hexdigest()[:20]}.npz"
     with suppress(OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile):
         return _load(path)
-    theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
+    import_module("fnlhpc.theory.transfer")  # loads CAMB, so that the limit reaches its threads
+    with threadpool_limits(1):  # the result's bits must not depend on who fills the cache
+        theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
     with suppress(OSError):
         _save(path, theory)
     return theory

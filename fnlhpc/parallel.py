@@ -3,6 +3,7 @@
 This is the only module that imports mpi4py, and it does so only under a launcher.
 """
 
+import ctypes
 import functools
 import math
 import os
@@ -140,7 +141,9 @@ class _MpiCommunicator(Communicator):
             _say(message if self.rank == first_failed else "")
             code = self._comm.bcast(code, first_failed)
             self._mpi.Finalize()
-            os._exit(code)
+            # C's exit, which waits for no Python thread but lets MPICH sign off with its launcher.
+            # Without that the launcher kills the slower ranks, and reports the signal instead.
+            ctypes.PyDLL(None).exit(code)
         if not everyone:
             if self.rank != (first_failed if first_failed < self.size else first_gone):
                 _await_abort()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fnlhpc.cache import cached_theory
 from fnlhpc.config.schema import Config
@@ -76,7 +77,13 @@ def build_survey(config: Config, inputs: Inputs, theory: Theory) -> Survey:
 
 
 def build_setup(config: Config, inputs: Inputs) -> Setup:
-    theory, nside, mask = theory_for(inputs), inputs.nside, inputs.instrument.mask
+    theory = theory_for(inputs)
+    with threadpool_limits(1):  # a threaded BLAS rounds otherwise, and the statistics would follow
+        return _build_setup(config, inputs, theory)
+
+
+def _build_setup(config: Config, inputs: Inputs, theory: Theory) -> Setup:
+    nside, mask = inputs.nside, inputs.instrument.mask
     survey = build_survey(config, inputs, theory)
     simulator = build_simulator(config, inputs, theory, seed=config.seed)
     windows = design_windows(config.analysis, theory, survey)

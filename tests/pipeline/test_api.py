@@ -1,11 +1,13 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import healpy as hp
 import numpy as np
 import pytest
 
 import fnlhpc
+from fnlhpc.pipeline.setup import Setup
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.wavelets.analyser import analyse, bank_moments
 from tests import launch, runs
@@ -41,6 +43,17 @@ def test_ranks_and_threads_change_no_statistic_and_no_estimate(small_run, tmp_pa
         np.testing.assert_equal(RunDirectory(out).read_statistics(), statistics)
         for name, entry in json.loads((out / "results.json").read_text())["estimators"].items():
             assert abs(entry["fnl"] - expected[name]["fnl"]) < 0.02 * entry["sigma"]
+
+
+def test_threads_change_no_bit_of_a_set_up_from_a_cold_cache(tmp_path):
+    empty = runs.changed(runs.SMALL, simulations={"gaussian": 0, "pairs": 0})
+    config, setups = runs.write(empty, tmp_path / "run.toml"), []
+    for threads in (1, 2):
+        out, env = tmp_path / f"on-{threads}", {"FNLHPC_CACHE": str(tmp_path / f"cache-{threads}")}
+        arguments = ["simulate", config, "--out", out, "--threads", threads]
+        assert launch.run("-m", "fnlhpc", *arguments, env=env).returncode == 0
+        setups.append(asdict(RunDirectory(out).read_setup(Setup)))
+    np.testing.assert_equal(*setups)
 
 
 def test_a_far_fnl_is_not_saturated_and_estimate_writes_nothing(small_run):
