@@ -7,23 +7,14 @@ point is hashed, since that would differ between processors.
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fnlhpc.config.schema import Config, GeneratedMask
-from fnlhpc.files.patterns import expand, expand_pairs
 from fnlhpc.files.spectra import read_beam, read_noise_spectrum_uk2
-from fnlhpc.files.tables import require_file
 from fnlhpc.pipeline.channels import ChannelFiles, read_noise_pattern
+from fnlhpc.pipeline.simulation_files import Entries, abbreviate, simulation_file_entries
 from fnlhpc.theory.cosmology import Cosmology
-
-# Every command hashes users' simulations, which run to terabytes, so a large file is sampled.
-_SAMPLES, _SAMPLE_BYTES = 16, 2**18
-
-Entries = Iterator[tuple[str, Any]]
 
 
 def fingerprint(
@@ -46,7 +37,7 @@ def fingerprint(
         ("sky.lmin", config.sky.lmin),
         ("sky.mask", mask if isinstance(mask, GeneratedMask) else _hash_values(file_mask)),
         *_analysis_entries(config),
-        *_simulation_file_entries(config),
+        *simulation_file_entries(config),
     ]
     for files in channels:
         entries += [(f"{files.key}.{k}", v) for k, v in _channel_entries(files, nside, lmax)]
@@ -79,33 +70,7 @@ def _channel_entries(files: ChannelFiles, nside: int, lmax: int) -> Entries:
         yield "unit", pattern.unit
 
 
-def _simulation_file_entries(config: Config) -> Entries:
-    """One key a file, by position, so that files added at the end change no earlier key."""
-    table = config.simulations
-    yield "simulations.unit", table.unit
-    yield "simulations.ordering", table.ordering
-    if table.alm_gaussian and table.alm_nongaussian:
-        expand_pairs(table.alm_gaussian, table.alm_nongaussian)
-    for key in table.given("maps", "noise_maps", "alm_gaussian", "alm_nongaussian"):
-        yield f"simulations.{key}", "files"
-        for number, path in enumerate(expand(getattr(table, key)), start=1):
-            yield f"simulations.{key}[{number}]", _hash_file(path)
-
-
 def _hash_values(values: np.ndarray | None) -> str | None:
-    return None if values is None else _short(hashlib.sha256(np.ascontiguousarray(values).data))
-
-
-def _hash_file(path: Path) -> str:
-    require_file(path)
-    size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with path.open("rb") as stream:
-        for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-            stream.seek(start)
-            digest.update(stream.read(_SAMPLE_BYTES))
-    return _short(digest)
-
-
-def _short(digest: Any) -> str:
-    return f"sha256:{digest.hexdigest()[:16]}"
+    if values is None:
+        return None
+    return abbreviate(hashlib.sha256(np.ascontiguousarray(values).data))
