@@ -144,6 +144,7 @@ class SimulationsTable(Table):
     noise_maps: Pattern | None = None
     unit: Unit | None = None
     ordering: Ordering | None = None
+    lensing_isw: bool | None = None
     alm_gaussian: Pattern | None = None
     alm_nongaussian: Pattern | None = None
 
@@ -153,6 +154,8 @@ class SimulationsTable(Table):
             raise ValueError("alm_gaussian and alm_nongaussian make pairs; give both or neither")
         if (keys := self.given("unit", "ordering")) and not self.given("maps", "noise_maps"):
             raise ValueError(f"{keys[0]} describes maps or noise_maps; add one, or remove it")
+        if self.given("lensing_isw") and self.maps is None:
+            raise ValueError("lensing_isw describes maps; add them, or remove it")
         return self
 
 

@@ -140,6 +140,7 @@ def test_bad_text_is_refused_with_its_cause(text, encoding, cause, tmp_path):
         ("simulations", {"pairs": 2.5}, "valid integer"),
         ("simulations", {"alm_gaussian": "*"}, "give both or neither"),
         ("simulations", {"unit": "K"}, "describes maps or noise_maps"),
+        ("simulations", {"noise_maps": "*", "lensing_isw": False}, "lensing_isw describes maps"),
         ("analysis", {"wavelets": "smhw"}, "square brackets"),
         ("analysis", {"wavelets": []}, "from 1 to 30"),
         ("analysis", {"wavelets": ["hw", "hw"]}, "lists 'hw' twice"),
