@@ -59,6 +59,7 @@ def test_mistakes_exit_2_and_name_the_fix(small_run, mocks, tmp_path):
     assert "fnlhpc run" in runs.refusal("train", config, "--out", tmp_path / "new")
     assert "wmap7-like" in runs.refusal("forecast", "wmap7like")
     assert "--tasks" in runs.refusal("simulate", config, "--out", tmp_path / "new", "--task", 1)
+    assert "threads" in runs.refusal("run", config, "--out", tmp_path / "new", "--threads", 0)
     assert "fnl" in runs.refusal("mock", config, "--fnl", "nan", "--out", mocks[0])
     assert "bare.fits" in runs.refusal("mock", config, "--out", bare)
     assert "classes" in runs.refusal("scan", config, "--out", small_run, "--classes", 1)

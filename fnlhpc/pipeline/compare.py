@@ -1,7 +1,6 @@
 """The difference between two analyses of one sky, judged on the simulated skies they share."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +8,25 @@ import numpy as np
 
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
+from fnlhpc.pipeline.arguments import PathLike, checked
 from fnlhpc.pipeline.counts import has_own_maps
 from fnlhpc.pipeline.models import Models
 from fnlhpc.pipeline.setup import Setup
+from fnlhpc.pipeline.shared_noise import describe_shared_noise
 from fnlhpc.store.directory import RunDirectory
 
 
-def compare(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> dict[str, Any]:
+@checked
+def compare(first: PathLike, second: PathLike) -> dict[str, Any]:
     """Return second − first for each estimator that both runs have, or else for their headlines."""
     directories = [RunDirectory(Path(path)) for path in (first, second)]
     models = [directory.read_models(Models) for directory in directories]
     results = [_read_results(directory) for directory in directories]
-    _require_shared_skies(*(stored.config for stored in models))
-    pairs = {name: (name, name) for name in models[0].estimators if name in models[1].estimators}
-    headlines = (results[0]["headline"], results[1]["headline"])
+    configs = [stored.config for stored in models]
+    _require_shared_skies(*configs)
+    available = list(map(_available, models, results))
+    pairs = {name: (name, name) for name in available[0] if name in available[1]}
+    headlines = (available[0][0], available[1][0])
     estimators, skies = {}, 0
     for label, names in (pairs or {" to ".join(headlines): headlines}).items():
         simulated = [
@@ -32,9 +36,8 @@ def compare(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> di
         skies = min(map(len, simulated))
         measured = [r["estimators"][name]["fnl"] for r, name in zip(results, names, strict=True)]
         estimators[label] = _judge(measured, simulated[1][:skies] - simulated[0][:skies])
-    noise = _describe_noise(*(directory.read_setup(Setup) for directory in directories))
-    if any(has_own_maps(stored.config) for stored in models):
-        noise = "Your own maps are matched in sorted order."
+    sky_models = [directory.read_setup(Setup).sky for directory in directories]
+    noise = describe_shared_noise(configs, sky_models)
     return {"estimators": estimators, "shared_skies": skies, "noise": noise}
 
 
@@ -42,6 +45,12 @@ def _read_results(directory: RunDirectory) -> dict[str, Any]:
     if not directory.results.is_file():
         raise InputError(f"{directory.results} does not exist. Finish the run with `fnlhpc train`.")
     return json.loads(directory.results.read_bytes())
+
+
+def _available(models: Models, results: dict[str, Any]) -> list[str]:
+    """Return the estimators that were trained and reported, with the headline first."""
+    names = [name for name in models.estimators if name in results["estimators"]]
+    return sorted(names, key=lambda name: name != results["headline"])
 
 
 def _require_shared_skies(first: Config, second: Config) -> None:
@@ -74,18 +83,3 @@ def _judge(measured: list[float | None], simulated: np.ndarray) -> dict[str, flo
         "scatter_error": error,
         "significance": difference / scatter if difference is not None and scatter else None,
     }
-
-
-def _describe_noise(first: Setup, second: Setup) -> str:
-    shared = set(first.sky.noise_keys) & set(second.sky.noise_keys)
-    if first.design.nside != second.design.nside:
-        return (
-            "The runs differ in nside, so their simulated noise is independent. If both read the "
-            "same data, the scatter is an upper limit."
-        )
-    if not shared:
-        return "The runs have no channel in common, so their simulated noise is independent."
-    return (
-        f"The runs share the noise of {len(shared)} of their channels. If those are different "
-        "measurements, give them different names."
-    )

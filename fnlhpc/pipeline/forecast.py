@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fnlhpc.config.load import ConfigSource, load_config
+from fnlhpc.config.load import load_config
+from fnlhpc.pipeline.arguments import Configuration, checked
 from fnlhpc.pipeline.banks import design_windows, fisher_bound, in_order, isotropic_bank
 from fnlhpc.pipeline.inputs import load_inputs
 from fnlhpc.pipeline.setup import build_survey, theory_for
@@ -12,7 +13,8 @@ from fnlhpc.theory import bispectrum
 from fnlhpc.theory.fisher import fisher_product
 
 
-def forecast(config: ConfigSource) -> dict[str, Any]:
+@checked
+def forecast(config: Configuration) -> dict[str, Any]:
     """Return the Fisher bound as "sigma", each bank's expected σ, and the lensing-ISW shift."""
     config = load_config(config)
     inputs = load_inputs(config)

@@ -1,19 +1,32 @@
 """The wavelet statistics and the classifier on their own, for plain arrays."""
 
-from collections.abc import Sequence
-from typing import Literal
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from pydantic import PlainValidator, ValidationError
 
 from fnlhpc.config.load import load_config
-from fnlhpc.config.schema import SMHW_SCALES_ARCMIN, NetworkTable
+from fnlhpc.config.messages import explain_invalid
+from fnlhpc.config.schema import MIN_LMAX, SMHW_SCALES_ARCMIN, NetworkTable
+from fnlhpc.config.values import Integer
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import Options
 from fnlhpc.estimators.network import probabilities
 from fnlhpc.estimators.preconditioning import partly_whitened_basis
 from fnlhpc.estimators.rows import Rows, class_centres
 from fnlhpc.estimators.trajectory import Training
+from fnlhpc.pipeline.arguments import (
+    Array,
+    FiniteArray,
+    Numbers,
+    Seed,
+    Threads,
+    checked,
+    finite_array,
+)
 from fnlhpc.pipeline.banks import hw_levels
 from fnlhpc.pipeline.observed import read_sky
 from fnlhpc.sky.instrument import Instrument
@@ -25,13 +38,51 @@ from fnlhpc.wavelets.smhw import smhw_windows
 _HELD_OUT_ONE_IN = 10
 
 
+def _name_or_windows(wavelet: Any) -> str | np.ndarray:
+    if isinstance(wavelet, str):
+        if wavelet not in ("smhw", "hw"):
+            raise ValueError(f'should be "smhw", "hw" or windows, not {wavelet!r}')
+        return wavelet
+    windows = np.atleast_2d(finite_array(wavelet))
+    if windows.ndim != 2 or windows.shape[1] <= MIN_LMAX:
+        raise ValueError(
+            f"has shape {windows.shape}; give (filters, lmax + 1) windows, with lmax at least "
+            f"{MIN_LMAX}"
+        )
+    if not windows[:, 2:].any(axis=1).all():
+        raise ValueError("has a window that is zero from l = 2 up; remove it")
+    return windows
+
+
+_Wavelet = Annotated[Any, PlainValidator(_name_or_windows)]
+
+
+@contextmanager
+def _naming_arguments() -> Iterator[None]:
+    """A run's checks serve here too. Their keys end in the names of the arguments."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"^configuration: |\bsky\.(?=\w)|analysis\.smhw_|\[\d+\]", "", str(error))
+        raise InputError(re.sub(r"^(the )?array\b", "sky", message)) from None
+
+
+def _binary_scale(values: np.ndarray) -> np.ndarray:
+    """The kernels cube in float32, so rows are brought to order one. A power of two is exact."""
+    return 2.0 ** np.frexp(np.maximum(values.max(axis=-1), -values.min(axis=-1)))[1]
+
+
 class WaveletStatistics:
     """Turns RING maps into the cubic statistics of Casaponsa et al. (2011), eq. 1.
 
     Parameters
     ----------
     wavelet : "smhw", "hw", or the (filters, lmax + 1) windows of any isotropic bank
+    lmax
+        The last multipole. By default 2 nside for "smhw" and the end of any windows, while "hw"
+        takes the pixels as they are.
     mask : (npix,) boolean in RING order, true where the sky is kept
+    scales_arcmin : the scales of "smhw"; by default the paper's 14
 
     Attributes
     ----------
@@ -39,57 +90,73 @@ class WaveletStatistics:
         The wavelet maps in each statistic.
     """
 
+    @_naming_arguments()
+    @checked
     def __init__(
         self,
-        nside: int,
-        wavelet: Literal["smhw", "hw"] | np.ndarray = "smhw",
+        nside: Integer,
+        wavelet: _Wavelet = "smhw",
         *,
-        lmax: int | None = None,
-        mask: np.ndarray | None = None,
-        scales_arcmin: Sequence[float] = SMHW_SCALES_ARCMIN,
-        threads: int = 1,
+        lmax: Integer | None = None,
+        mask: FiniteArray | None = None,
+        scales_arcmin: Numbers | None = None,
+        threads: Threads = 1,
     ) -> None:
-        bank = None if isinstance(wavelet, str) else np.atleast_2d(np.asarray(wavelet, float))
-        if isinstance(wavelet, str) and wavelet not in ("smhw", "hw"):
-            raise InputError(f'wavelet should be "smhw", "hw" or windows, not {wavelet!r}')
-        self._name = wavelet if isinstance(wavelet, str) else "smhw"
+        bank = None if isinstance(wavelet, str) else wavelet
+        self._name = wavelet if bank is None else "smhw"
+        if scales_arcmin and (bank is not None or self._name == "hw"):
+            raise InputError('scales_arcmin belongs to the wavelet "smhw"; leave it out')
+        if bank is not None:
+            if lmax not in (None, last := bank.shape[1] - 1):
+                raise InputError(
+                    f"lmax is {lmax}, but the windows of wavelet end at l = {last}; leave it out"
+                )
+            lmax = last
+        scales = scales_arcmin or SMHW_SCALES_ARCMIN
         config = load_config(
             {
-                "sky": {"nside": nside, "lmax": lmax if bank is None else bank.shape[1] - 1},
+                "sky": {"nside": nside, "lmax": lmax},
                 "channel": {"beam_fwhm_arcmin": 0},
-                "analysis": {"wavelets": [self._name], "smhw_scales_arcmin": list(scales_arcmin)},
+                "analysis": {"wavelets": [self._name], "smhw_scales_arcmin": scales},
             }
         )
-        mask = np.ones(12 * nside**2, bool) if mask is None else np.asarray(mask)
+        mask = np.ones(12 * nside**2, bool) if mask is None else mask
         if mask.shape != (12 * nside**2,) or not np.isin(mask, (0, 1)).all():
             raise InputError(f"mask should hold {12 * nside**2} values, each true or false")
+        is_cut = lmax is not None
         lmax, levels = config.lmax_at(nside), hw_levels(config.analysis, nside)
         if bank is None and not levels:
-            bank = smhw_windows(scales_arcmin, lmin=2, lmax=lmax)
+            bank = smhw_windows(scales, lmin=2, lmax=lmax)
         self.triples = healpix.triples(levels) if bank is None else all_triples(len(bank))
+        self._gains = np.ones(self.triples.max() + 1) if bank is None else _binary_scale(bank)
         self._instrument, self._threads = Instrument(nside, mask.astype(bool), ()), threads
         design = Design(
             nside=nside,
             lmax=lmax,
             mask=self._instrument.mask,
             noise_pattern=np.zeros(1, np.float32),
-            windows={} if bank is None else {self._name: bank},
+            windows={} if bank is None else {self._name: bank / self._gains[:, None]},
             hw_levels=levels,
             noise_energy=None,
             band_edges=np.array([2, lmax + 1]),
+            hw_window=1.0 * (np.arange(lmax + 1) >= 2) if levels and is_cut else None,
         )
         self._analyser = build_analyser(design)
 
-    def moments(self, sky: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @_naming_arguments()
+    @checked
+    def moments(self, sky: Array) -> tuple[np.ndarray, np.ndarray]:
         """Return the (statistics,) third moments and the (maps,) variances, in the map's unit."""
-        values = read_sky(np.asanyarray(sky), self._instrument, unit="uK").values_uk
-        # The kernels cube in float32, so bring any unit to order one. A power of two is exact.
-        unit = 2.0 ** np.frexp(max(values.max(), -values.min()))[1]
+        values = read_sky(sky, self._instrument, unit="uK").values_uk
+        if not np.ptp(values[self._instrument.mask]):
+            raise InputError("sky has one value in every kept pixel, so it has no statistics")
+        unit = _binary_scale(values)
         record = analyse(self._analyser, [values / np.float32(unit)], nthreads=self._threads)
         cubic, variance = (record[f"{self._name}/{part}"][0] for part in ("cubic", "variance"))
-        return cubic * unit**3, variance * unit**2
+        gains = unit * self._gains
+        return cubic * gains[self.triples].prod(axis=1), variance * gains**2
 
-    def __call__(self, sky: np.ndarray) -> np.ndarray:
+    def __call__(self, sky: Array) -> np.ndarray:
         """Return the (statistics,) third moments over the map's own dispersions."""
         cubic, variance = self.moments(sky)
         return cubic / np.sqrt(variance[self.triples].prod(axis=1))
@@ -112,34 +179,37 @@ class Classifier:
         The course of training.
     """
 
+    @checked
     def __init__(
         self,
-        statistics: ArrayLike,
-        fnl: ArrayLike,
+        statistics: FiniteArray,
+        fnl: FiniteArray,
         *,
-        skies: ArrayLike,
-        classes: int = 9,
-        hidden_nodes: int = 0,
-        seed: int = 0,
+        skies: Array,
+        classes: Integer = 9,
+        hidden_nodes: Integer = 0,
+        seed: Seed = 0,
     ) -> None:
-        inputs, fnl = np.asarray(statistics, float), np.asarray(fnl, float)
-        labels, parents = np.unique(skies, return_inverse=True)
-        if inputs.ndim != 2 or not fnl.shape == parents.shape == inputs.shape[:1]:
-            raise InputError("give (rows, inputs) statistics, and one fnl and one sky for each row")
-        if not (np.isfinite(inputs).all() and np.isfinite(fnl).all() and fnl.any()):
-            raise InputError("statistics and fnl should be finite, and fnl not all zero")
-        if len(labels) < 2 * _HELD_OUT_ONE_IN:
-            raise InputError(f"give at least {2 * _HELD_OUT_ONE_IN} skies, not {len(labels)}")
+        if statistics.ndim != 2 or not fnl.shape == skies.shape == statistics.shape[:1]:
+            raise InputError(
+                f"statistics, fnl and skies have shapes {statistics.shape}, {fnl.shape} and "
+                f"{skies.shape}; give (rows, inputs), (rows,) and (rows,)"
+            )
+        if not np.ptp(fnl):
+            raise InputError("fnl is the same in every row, so there is nothing to learn")
         try:
             NetworkTable(classes=classes, hidden_nodes=hidden_nodes)
-        except ValueError as error:
-            raise InputError("classes runs from 2 to 101, hidden_nodes from 0 to 1000") from error
+        except ValidationError as error:
+            raise InputError(explain_invalid(error)) from None
 
+        parents = _number_skies(skies)
         held, extent = parents % _HELD_OUT_ONE_IN == 0, float(np.abs(fnl).max())
-        self._mean = inputs[~held].mean(axis=0)
-        self._basis = partly_whitened_basis(np.atleast_2d(np.cov(inputs[~held].T)))
+        if not np.ptp(statistics[~held], axis=0).any():
+            raise InputError("statistics are the same in every row, so there is nothing to learn")
+        self._mean = statistics[~held].mean(axis=0)
+        self._basis = partly_whitened_basis(np.atleast_2d(np.cov(statistics[~held].T)))
         train, held_out = (
-            Rows(self._project(inputs[rows]), fnl[rows] / extent, len(np.unique(parents[rows])))
+            Rows(self._project(statistics[rows]), fnl[rows] / extent, len(np.unique(parents[rows])))
             for rows in (~held, held)
         )
         options = Options(hidden_nodes=hidden_nodes, classes=classes, seed=seed)
@@ -147,13 +217,30 @@ class Classifier:
         self._layers, self.trajectory = training.layers(), training.trajectory
         self.centres = extent * class_centres(classes)
 
-    def probabilities(self, statistics: ArrayLike) -> np.ndarray:
+    @checked
+    def probabilities(self, statistics: FiniteArray) -> np.ndarray:
         """Return the (rows, classes) probabilities, eq. 4."""
-        return probabilities(self._layers, self._project(np.atleast_2d(statistics)))
+        rows = np.atleast_2d(statistics)
+        if rows.shape[1:] != self._mean.shape:
+            raise InputError(
+                f"statistics has shape {statistics.shape}; give (rows, {self._mean.size}), as in "
+                "training"
+            )
+        return probabilities(self._layers, self._project(rows))
 
-    def raw_fnl(self, statistics: ArrayLike) -> np.ndarray:
+    def raw_fnl(self, statistics: FiniteArray) -> np.ndarray:
         """Return the (rows,) posterior means, eq. 6. They shrink toward zero: calibrate them."""
         return self.probabilities(statistics) @ self.centres
 
     def _project(self, inputs: np.ndarray) -> np.ndarray:
         return ((inputs - self._mean) @ self._basis).astype(np.float32)
+
+
+def _number_skies(skies: np.ndarray) -> np.ndarray:
+    """Return each row's sky, counted from 0."""
+    if not all(isinstance(s, str | int | float) and s == s for s in skies.tolist()):
+        raise InputError("skies should label every row with a number or a string")
+    labels, parents = np.unique(np.array(skies.tolist()), return_inverse=True)
+    if len(labels) < 2 * _HELD_OUT_ONE_IN:
+        raise InputError(f"skies names {len(labels)} skies; give at least {2 * _HELD_OUT_ONE_IN}")
+    return parents

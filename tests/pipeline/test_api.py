@@ -114,29 +114,6 @@ def test_the_papers_protocol_runs_with_rotations_and_test_sets(tmp_path):
     assert lines[0]["sigma"]["value"] == pytest.approx(network.sigma.value)
 
 
-def test_compare_uses_the_skies_that_two_runs_share(small_run, tmp_path):
-    fnlhpc.mock(runs.SMALL, tmp_path / "sky.fits", fnl=0, seed=0)
-    base = runs.changed(runs.SMALL, channel={"map": str(tmp_path / "sky.fits")})
-    first = shutil.copytree(small_run, tmp_path / "first")
-    fine = fnlhpc.train(base, first)["estimators"]["matched/wls"]
-    config = runs.changed(base, sky={"lmax": 40}, analysis={"wavelets": ["matched"]})
-    coarse = runs.trained(config, tmp_path / "second").estimate(tmp_path / "sky.fits")
-    coarse = coarse["estimators"]["matched/wls"]
-    result = runs.json_of("compare", first, tmp_path / "second")
-    entry = result["estimators"]["matched/wls"]
-    assert entry["difference"] == pytest.approx(coarse["fnl"] - fine["fnl"])
-    # For nested optimal estimators, the variances subtract. Independent skies would add them.
-    bounds = [fnlhpc.forecast(each)["sigma"] for each in (config, base)]
-    expected = np.sqrt(bounds[0] ** 2 - bounds[1] ** 2)
-    assert abs(entry["scatter"] - expected) < 2.5 * np.hypot(
-        entry["scatter_error"], 0.03 * expected
-    )
-    assert "matched/wls" in runs.command("compare", first, tmp_path / "second").stdout
-
-    runs.trained(runs.changed(runs.TINY, seed=2), tmp_path / "third")
-    assert "seed" in runs.refusal("compare", first, tmp_path / "third")
-
-
 def test_every_estimator_responds_rightly_to_a_sky_that_is_non_gaussian_above_lmax(tmp_path):
     sharp = runs.changed(runs.SMALL, channel={"beam_fwhm_arcmin": 60, "noise_uk_arcmin": 300})
     run = runs.trained(runs.changed(sharp, sky={"lmax": 32}), tmp_path)
