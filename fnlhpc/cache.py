@@ -1,8 +1,8 @@
 """A disk cache of `Theory`. It only ever saves time: a run is the same without it."""
 
 import hashlib
+import io
 import os
-import tempfile
 import zipfile
 from contextlib import suppress
 from importlib import import_module
@@ -13,6 +13,8 @@ import numpy as np
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
+from fnlhpc.errors import InputError
+from fnlhpc.store.atomic import write_atomically
 from fnlhpc.theory.cosmology import Cosmology
 from fnlhpc.theory.model import Theory, compute_theory
 
@@ -30,8 +32,9 @@ def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theo
     import_module("fnlhpc.theory.transfer")  # loads CAMB, so that the limit reaches its threads
     with threadpool_limits(1):  # the result's bits must not depend on who fills the cache
         theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
-    with suppress(OSError):
-        _save(path, theory)
+    archive = io.BytesIO()
+    np.savez(archive, **vars(theory))
+    save_if_possible(path, archive.getvalue())
     return theory
 
 
@@ -40,16 +43,13 @@ def cache_directory() -> Path:
     return Path(os.environ.get("FNLHPC_CACHE") or user_cache_path("fnlhpc"))
 
 
+def save_if_possible(path: Path, content: bytes) -> None:
+    """Write a file of the cache, whose folder may be full or read-only."""
+    with suppress(InputError):
+        write_atomically(path, content, staging=path.parent)
+
+
 def _load(path: Path) -> Theory:
     # The archive's checksums catch a damaged array.
     with path.open("rb") as stream:
         return Theory(**np.load(stream))
-
-
-def _save(path: Path, theory: Theory) -> None:
-    """Write under a private name, then rename, so that no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        partial = Path(scratch) / path.name
-        np.savez(partial, **vars(theory))
-        partial.replace(path)

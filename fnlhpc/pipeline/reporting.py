@@ -1,13 +1,12 @@
 """Collect what the report shows from a trained run, and write its files."""
 
-import json
 import platform
 import shlex
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -18,12 +17,15 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.architecture import Architecture, LearningPoint, learning_curve
 from fnlhpc.harmonics.transforms import analysis
 from fnlhpc.kernels import instruction_set
+from fnlhpc.pipeline.adoption import adopt_files
 from fnlhpc.pipeline.inputs import load_inputs
 from fnlhpc.pipeline.models import Models, training_options, training_prior
 from fnlhpc.pipeline.simulator import Simulator
+from fnlhpc.pipeline.staleness import refuse_stale_results
 from fnlhpc.progress import announce
 from fnlhpc.report import skymaps
 from fnlhpc.report.content import Content, Provenance, Sky
+from fnlhpc.store.hdf5 import AbsentError, DamagedError
 from fnlhpc.wavelets.analyser import Analyser, build_analyser, prepare, pyramid_input
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ _LIBRARIES = ("numpy", "scipy", "ducc0", "camb", "astropy", "h5py", "mpi4py", "m
 def write_report(job: "Job") -> None:
     """Write the figures, the tables and, last, the page. Every rank calls this together."""
     job.comm.on_root(lambda: _require_trained(job))
+    job.comm.on_root(lambda: adopt_files(job.directory))
     announce("Writing the report", comm=job.comm)
     curves, _ = _learning_curves(job), job.setup  # reading the set-up needs every rank
     job.comm.on_root(lambda: _write_files(job, curves))
@@ -49,22 +52,19 @@ def _require_trained(job: "Job") -> None:
     for path in (directory.models, directory.results):
         if not path.is_file():
             raise InputError(f"{path} does not exist, so there is nothing to report. {fix}")
-    if directory.read_models(Models).config_toml != dump_config(job.config):
+    if dump_config(directory.read_models(Models).config) != dump_config(job.config):
         raise InputError(f"The results in {directory.path} are from another configuration. {fix}")
+    refuse_stale_results(directory, job.config, nthreads=job.nthreads)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _stored_lines(
+    job: "Job", path: Path, key: str, line: type[Line]
+) -> dict[str, tuple[Line, ...]]:
+    """Return a file's lines by wavelet, or none if it is absent, damaged or from other training."""
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Delete it, and repeat the command that wrote it."
-        ) from error
-
-
-def _stored_lines(path: Path, key: str, line: type[Line]) -> dict[str, tuple[Line, ...]]:
-    """Return a file's lines by wavelet, or none if it is absent or from other training."""
-    stored = _read_json(path) if path.exists() else {}
+        stored = job.directory.read_json(path)
+    except (AbsentError, DamagedError):
+        return {}
     if stored.get("training") != key:
         return {}
     return TypeAdapter(dict[str, tuple[line, ...]]).validate_python(stored["wavelets"])  # type: ignore[valid-type]
@@ -72,9 +72,8 @@ def _stored_lines(path: Path, key: str, line: type[Line]) -> dict[str, tuple[Lin
 
 def _learning_curves(job: "Job") -> Curves:
     config, directory, comm = job.config, job.directory, job.comm
-    path = directory.path / "learning_curve.json"
-    key = job.training_id
-    if curves := comm.on_root(lambda: _stored_lines(path, key, LearningPoint)):
+    path, key = directory.learning_curve, job.training_id
+    if curves := comm.on_root(lambda: _stored_lines(job, path, key, LearningPoint)):
         return curves
     ensemble = job.ensemble()
     for name, bank in job.setup.banks.items():
@@ -87,8 +86,8 @@ def _learning_curves(job: "Job") -> Curves:
                 bound=job.setup.bound,
                 comm=comm,
             )
-    stored = json.dumps({"training": key, "wavelets": curves}, indent=2, default=asdict)
-    comm.on_root(lambda: directory.write(path, stored))
+    lines = {name: list(map(asdict, points)) for name, points in curves.items()}
+    comm.on_root(lambda: directory.write_json(path, {"training": key, "wavelets": lines}))
     return curves
 
 
@@ -98,19 +97,17 @@ def _write_files(job: "Job", curves: Curves) -> None:
     directory = job.directory
     estimators = directory.read_models(Models).estimators
     content = Content(
-        results=_read_json(directory.results),
+        results=directory.read_results(),
         networks={name: estimators[f"{name}/nn"] for name in job.setup.banks},
         guided=tuple(n for n, bank in job.setup.banks.items() if training_prior(job.config, bank)),
         learning_curves=curves,
-        scan=_stored_lines(directory.scan, job.training_id, Architecture),
+        scan=_stored_lines(job, directory.scan, job.training_id, Architecture),
         sky=_sky(job),
-        provenance=_provenance(job),
+        provenance=_provenance(job, directory.write_config(dump_config(job.config))),
     )
-    page, files = build_report(content)
-    directory.remove_report()
-    for name, file in files.items():
-        directory.write(directory.path / name, file)
-    directory.write(directory.report, page)
+    # The map has only just been read, and the learning curves can take hours.
+    refuse_stale_results(directory, job.config, nthreads=job.nthreads)
+    directory.write_report(*build_report(content))
 
 
 def _sky(job: "Job") -> Sky:
@@ -156,9 +153,9 @@ def _wavelet_maps(
     return images
 
 
-def _provenance(job: "Job") -> Provenance:
+def _provenance(job: "Job", config_path: Path) -> Provenance:
     launcher = ["mpiexec", "-n", str(job.comm.size)] if job.comm.size > 1 else []
-    config = str(job.directory.config.absolute())
+    config = str(config_path.absolute())
     return Provenance(
         command=shlex.join([*launcher, "fnlhpc", "run", config, "--out", "repeat"]),
         config_toml=dump_config(job.config),

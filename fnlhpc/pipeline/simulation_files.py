@@ -1,16 +1,13 @@
 """The fingerprint's entries for users' own simulation files."""
 
-import hashlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from fnlhpc.config.schema import Config
 from fnlhpc.files.patterns import expand, expand_pairs
-from fnlhpc.files.tables import require_file
+from fnlhpc.pipeline.digests import abbreviate, file_digests
 
-# Every command hashes users' simulations, which run to terabytes, so a large file is sampled.
-_SAMPLES, _SAMPLE_BYTES = 16, 2**18
+__all__ = ["Entries", "abbreviate", "simulation_file_entries"]
 
 Entries = Iterator[tuple[str, Any]]
 
@@ -24,21 +21,6 @@ def simulation_file_entries(config: Config) -> Entries:
         expand_pairs(table.alm_gaussian, table.alm_nongaussian)
     for key in table.given("maps", "noise_maps", "alm_gaussian", "alm_nongaussian"):
         yield f"simulations.{key}", "files"
-        for number, path in enumerate(expand(getattr(table, key)), start=1):
-            yield f"simulations.{key}[{number}]", _hash_file(path)
-
-
-def _hash_file(path: Path) -> str:
-    require_file(path)
-    size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with path.open("rb") as stream:
-        for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-            stream.seek(start)
-            digest.update(stream.read(_SAMPLE_BYTES))
-    return abbreviate(digest)
-
-
-def abbreviate(digest: Any) -> str:
-    """Return a SHA-256 digest as the fingerprint shows it."""
-    return f"sha256:{digest.hexdigest()[:16]}"
+        pattern = getattr(table, key)
+        for number, digest in enumerate(file_digests(expand(pattern), listed_as=pattern), start=1):
+            yield f"simulations.{key}[{number}]", digest

@@ -1,6 +1,5 @@
 """The stages of a run: set up, simulate, train and report. Every rank calls them together."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,6 +14,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators import architecture
 from fnlhpc.estimators.training import Estimator
 from fnlhpc.parallel import Communicator
+from fnlhpc.pipeline.adoption import adopt_files
 from fnlhpc.pipeline.checks import MismatchError, refuse_wrong_unit
 from fnlhpc.pipeline.chunks import compute_missing, gather
 from fnlhpc.pipeline.counts import require_enough, resources_of, wanted_counts
@@ -30,6 +30,7 @@ from fnlhpc.pipeline.models import (
 from fnlhpc.pipeline.setup import NUMERICS_VERSION, Setup, build_setup
 from fnlhpc.pipeline.shifts import simulate_hw_sources
 from fnlhpc.pipeline.simulator import Simulator
+from fnlhpc.pipeline.staleness import measured_files
 from fnlhpc.pipeline.trained import TrainedRun
 from fnlhpc.progress import Progress, announce
 from fnlhpc.store.directory import RunDirectory
@@ -74,8 +75,10 @@ def set_up(job: Job, *, will_train: bool) -> None:
     config, directory = job.config, job.directory
 
     def on_root() -> None:
-        directory.check_fingerprint(job.fingerprint)
-        inputs, is_new = load_inputs(config), not directory.setup.exists()
+        is_new = not directory.has_setup()
+        if not is_new:
+            directory.check_fingerprint(job.fingerprint)
+        inputs = load_inputs(config)
         if is_new:
             announce(f"Setting up nside {inputs.nside}, lmax {inputs.lmax}")
         setup = build_setup(config, inputs) if is_new else directory.read_setup(Setup)
@@ -83,11 +86,14 @@ def set_up(job: Job, *, will_train: bool) -> None:
             refuse_wrong_unit(setup, inputs.sky)
         if will_train:
             require_enough(config, setup.banks)
+        adopt_files(directory)
         if is_new:
             directory.write_setup(setup, job.fingerprint)
-        directory.extend_fingerprint(job.fingerprint)
-        if will_train or not directory.models.exists():  # it describes the results, if any
-            directory.write(directory.config, dump_config(config))
+            directory.check_fingerprint(job.fingerprint)  # another task may have come first
+        # Stored files get their whole digests here. Added ones count once `simulate` reads them.
+        directory.extend_fingerprint({k: job.fingerprint[k] for k in directory.read_fingerprint()})
+        if not directory.models.exists():  # after that, it changes only with the models
+            directory.write_config(dump_config(config))
 
     job.comm.on_root(on_root)
 
@@ -96,12 +102,13 @@ def set_up_once(job: Job) -> None:
     """Let the first of many tasks set up. The others wait, and then need no lock."""
 
     def is_ready() -> bool:
-        return job.directory.setup.exists() and job.directory.read_fingerprint() == job.fingerprint
+        return job.directory.has_setup() and job.directory.read_fingerprint() == job.fingerprint
 
     if not job.comm.on_root(is_ready):
         with job.directory.lock(comm=job.comm, wait=True):
             if not job.comm.on_root(is_ready):
                 set_up(job, will_train=False)
+                _record_added_files(job)
 
 
 def simulate(job: Job, task: tuple[int, int] | None = None) -> None:
@@ -112,6 +119,8 @@ def simulate(job: Job, task: tuple[int, int] | None = None) -> None:
         analyser = build_analyser(job.setup.design)
         return lambda kind, index: analyse(analyser, simulator.parts(kind, index))
 
+    if task is None:  # an array's tasks do this in `set_up_once`, under the lock
+        _record_added_files(job)
     wanted = wanted_counts(job.config)
     compute_missing(
         job.directory, wanted, make_compute, comm=job.comm, nthreads=job.nthreads, task=task
@@ -131,12 +140,12 @@ def train(job: Job) -> dict[str, Any]:
     hw_sources = simulate_hw_sources(config, job.setup, comm=comm)
 
     def on_root() -> dict[str, Any]:
-        inputs = load_inputs(config)
-        directory.results.unlink(missing_ok=True)
-        directory.remove_report()
-        directory.write_models(
-            Models(dump_config(config), estimators, inputs.template_uk, hw_sources)
-        )
+        # Digests first: a map that is replaced while it is read then counts as changed.
+        digests, inputs = measured_files(config), load_inputs(config)
+        models = Models(dump_config(config), estimators, inputs.template_uk, hw_sources)
+        directory.remove_results()
+        directory.write_models(models, digests)
+        directory.write_config(models.config_toml)
         return _write_results(job, inputs)
 
     return comm.on_root(on_root)
@@ -170,9 +179,14 @@ def scan(job: Job, hidden_nodes: Sequence[int], classes: Sequence[int]) -> dict[
             )
             lines[name] = list(map(asdict, found))
             progress.update(done)
-    stored = json.dumps({"training": job.training_id, "wavelets": lines}, indent=2)
-    comm.on_root(lambda: job.directory.write(job.directory.scan, stored))
+    stored = {"training": job.training_id, "wavelets": lines}
+    comm.on_root(lambda: adopt_files(job.directory))
+    comm.on_root(lambda: job.directory.write_json(job.directory.scan, stored))
     return lines
+
+
+def _record_added_files(job: Job) -> None:
+    job.comm.on_root(lambda: job.directory.extend_fingerprint(job.fingerprint))
 
 
 def _still_valid(job: Job) -> dict[str, Estimator] | None:
@@ -190,7 +204,7 @@ def _write_results(job: Job, inputs: Inputs) -> dict[str, Any]:
         results = trained.measure(inputs.sky, is_channel=True) if inputs.sky else trained.describe()
     except MismatchError as error:
         results, failure = trained.describe() | {"checks": error.checks}, error
-    job.directory.write(job.directory.results, json.dumps(results, indent=2) + "\n")
+    job.directory.write_json(job.directory.results, results)
     if failure:
         raise failure
     return results

@@ -9,7 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from fnlhpc.store.directory import FORMAT_VERSION, RunDirectory, read_arrays
+from fnlhpc.store.directory import RunDirectory
+from fnlhpc.store.hdf5 import FORMAT_VERSION, read_arrays
 
 Record = dict[str, np.ndarray]
 

@@ -31,6 +31,6 @@ def read_heartbeats(directory: RunDirectory) -> list[Heartbeat]:
     """Return every task's last heartbeat, oldest first."""
     heartbeats = []
     for path in directory.progress.glob("*.json"):
-        with suppress(ValueError):  # a damaged one is replaced within seconds, or is history
+        with suppress(OSError, ValueError, TypeError):  # damaged, just replaced, or a user's file
             heartbeats.append(Heartbeat(**json.loads(path.read_bytes())))
     return sorted(heartbeats, key=lambda heartbeat: heartbeat.unix_time)

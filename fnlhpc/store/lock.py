@@ -8,6 +8,7 @@ module never opens a lock file that it already holds.
 import errno
 import fcntl
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from typing import IO
 from fnlhpc.errors import InputError
 
 _PATIENCE_S = 2.0  # outlasts a look by `status`, and the last moments of a killed run
+_SIGNATURE = re.compile(rb"process \d+ on \S+ *")
+_SIGNATURE_BYTES = 128
 _held: set[Path] = set()
 
 
@@ -35,7 +38,8 @@ def hold_lock(path: Path, *, wait: bool) -> Iterator[None]:
             time.sleep(0.2)
         _held.add(path)
         try:
-            file.write(_signature().ljust(128).encode())
+            file.write(_signature().ljust(_SIGNATURE_BYTES).encode())
+            os.fsync(file.fileno())  # other nodes tell a run's directory by it
             yield
         finally:
             _held.remove(path)
@@ -49,6 +53,17 @@ def lock_holder(path: Path) -> str | None:
         return None
     with path.open() as file:
         return None if _try_lock(file, fcntl.LOCK_SH) else file.read().strip()
+
+
+def is_signed(path: Path) -> bool:
+    """Return whether a run has ever held this lock, a name that other programs use too."""
+    if path.resolve() in _held:
+        return True
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return False
+    return len(content) == _SIGNATURE_BYTES and bool(_SIGNATURE.fullmatch(content))
 
 
 def _try_lock(file: IO, mode: int) -> bool:
