@@ -1,6 +1,5 @@
 """The difference between two analyses of one sky, judged on the simulated skies they share."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ def compare(first: PathLike, second: PathLike) -> dict[str, Any]:
     """Return second − first for each estimator that both runs have, or else for their headlines."""
     directories = [RunDirectory(Path(path)) for path in (first, second)]
     models = [directory.read_models(Models) for directory in directories]
-    results = [_read_results(directory) for directory in directories]
+    results = [directory.read_results() for directory in directories]
     configs = [stored.config for stored in models]
     _require_shared_skies(*configs)
     available = list(map(_available, models, results))
@@ -37,14 +36,9 @@ def compare(first: PathLike, second: PathLike) -> dict[str, Any]:
         measured = [r["estimators"][name]["fnl"] for r, name in zip(results, names, strict=True)]
         estimators[label] = _judge(measured, simulated[1][:skies] - simulated[0][:skies])
     sky_models = [directory.read_setup(Setup).sky for directory in directories]
-    noise = describe_shared_noise(configs, sky_models)
+    digests = [directory.read_measured_files() or {} for directory in directories]
+    noise = describe_shared_noise(configs, sky_models, digests)
     return {"estimators": estimators, "shared_skies": skies, "noise": noise}
-
-
-def _read_results(directory: RunDirectory) -> dict[str, Any]:
-    if not directory.results.is_file():
-        raise InputError(f"{directory.results} does not exist. Finish the run with `fnlhpc train`.")
-    return json.loads(directory.results.read_bytes())
 
 
 def _available(models: Models, results: dict[str, Any]) -> list[str]:

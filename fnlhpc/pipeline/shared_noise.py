@@ -1,7 +1,6 @@
 """Whether two runs' simulations share their noise where their maps do, and what follows if not."""
 
-import filecmp
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -15,20 +14,26 @@ _SEPARATE_IT = "give the channels different names, and run them again"
 
 @dataclass(frozen=True)
 class _Noise:
-    """A channel that has noise, and the name of the random streams that simulate it."""
+    """A channel that has noise, the name of its random streams, and its map's digest if known."""
 
     table: ChannelTable
     key: str
+    digest: str | None
 
 
-def describe_shared_noise(configs: Sequence[Config], models: Sequence[SkyModel]) -> str:
-    """Return what a reader needs to know to trust the scatter between two runs."""
+def describe_shared_noise(
+    configs: Sequence[Config], models: Sequence[SkyModel], digests: Sequence[Mapping[str, str]]
+) -> str:
+    """Return what a reader needs to know to trust the scatter between two runs.
+
+    Each argument has an entry for each run. `digests` are those of the maps it measured, by path.
+    """
     if any(map(has_own_maps, configs)):
         return _describe_own_maps(*configs)
-    pairs = list(product(*map(_noisy_channels, configs, models)))
+    pairs = list(product(*map(_noisy_channels, configs, models, digests)))
     if not pairs:
         return "At most one run has noise, so there is none to share."
-    one_map = [(a, b) for a, b in pairs if _read_one_map(a.table, b.table)]
+    one_map = [(a, b) for a, b in pairs if _read_one_map(a, b)]
     if models[0].instrument.nside != models[1].instrument.nside:
         condition = "They read the same map, so" if one_map else "If both see the same data,"
         return (
@@ -53,24 +58,23 @@ def describe_shared_noise(configs: Sequence[Config], models: Sequence[SkyModel])
     )
 
 
-def _noisy_channels(config: Config, model: SkyModel) -> list[_Noise]:
+def _noisy_channels(config: Config, model: SkyModel, digests: Mapping[str, str]) -> list[_Noise]:
     channels = zip(config.channel, model.instrument.channels, model.noise_keys, strict=True)
     return [
-        _Noise(table, key)
+        _Noise(table, key, digests.get(str(table.map)))
         for table, channel, key in channels
         if channel.noise_variance_uk2.any() or channel.noise_spectrum_uk2 is not None
     ]
 
 
-def _read_one_map(first: ChannelTable, second: ChannelTable) -> bool:
-    """A copy is the same map, and a run outlives its files."""
-    if first.map is None or second.map is None or first.column != second.column:
+def _read_one_map(first: _Noise, second: _Noise) -> bool:
+    """Judge by content, since maps are copied and replaced. Not every run recorded it."""
+    one, other = first.table, second.table
+    if one.map is None or other.map is None or one.column != other.column:
         return False
-    if first.map.resolve() == second.map.resolve():
-        return True
-    return (
-        first.map.is_file() and second.map.is_file() and filecmp.cmp(first.map, second.map, False)
-    )
+    if first.digest and second.digest:
+        return first.digest == second.digest
+    return one.map.resolve() == other.map.resolve()
 
 
 def _files(pairs: list[tuple[_Noise, _Noise]]) -> str:

@@ -12,6 +12,7 @@ from fnlhpc.pipeline.models import Models
 from fnlhpc.pipeline.setup import theory_for
 from fnlhpc.pipeline.shared_noise import describe_shared_noise
 from fnlhpc.pipeline.simulator import build_sky_model
+from fnlhpc.pipeline.staleness import measured_files
 from fnlhpc.store.directory import RunDirectory
 from tests import runs
 
@@ -27,32 +28,38 @@ def maps(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def measured(small_run, maps):
-    """The configuration and the directory of a run with a map."""
+    """The directory of a run with a map."""
     config = runs.changed(runs.SMALL, channel={"map": str(maps / "a.fits")})
     fnlhpc.train(config, shutil.copytree(small_run, maps / "run"))
-    return config, maps / "run"
+    return maps / "run"
 
 
 def fnl_of(directory, name):
     return json.loads((directory / "results.json").read_text())["estimators"][name]["fnl"]
 
 
-def test_it_uses_the_skies_that_two_runs_share(measured, tmp_path):
-    base, first = measured
-    config = runs.changed(base, sky={"lmax": 40}, analysis={"wavelets": ["matched"]})
-    runs.trained(config, tmp_path)
-    result = runs.json_of("compare", first, tmp_path)
+def test_it_uses_the_skies_that_two_runs_share(maps, tmp_path):
+    base = runs.changed(
+        runs.TINY,
+        channel={"map": str(maps / "a.fits")},
+        simulations={"gaussian": 800, "pairs": 150},
+        analysis={"wavelets": ["matched"]},
+    )
+    config, first, second = runs.changed(base, sky={"lmax": 20}), tmp_path / "1", tmp_path / "2"
+    runs.trained(base, first)
+    runs.trained(config, second)
+    result = runs.json_of("compare", first, second)
     assert list(result["estimators"]) == ["matched/nn", "matched/wls"]
     entry = result["estimators"]["matched/wls"]
-    difference = fnl_of(tmp_path, "matched/wls") - fnl_of(first, "matched/wls")
+    difference = fnl_of(second, "matched/wls") - fnl_of(first, "matched/wls")
     assert entry["difference"] == pytest.approx(difference)
     assert entry["significance"] == pytest.approx(difference / entry["scatter"])
     # For nested optimal estimators, the variances subtract. Independent skies would add them.
     bounds = [fnlhpc.forecast(each)["sigma"] for each in (config, base)]
     expected = np.sqrt(bounds[0] ** 2 - bounds[1] ** 2)
     error = np.hypot(entry["scatter_error"], 0.03 * expected)
-    assert abs(entry["scatter"] - expected) < 2.5 * error < 0.2 * expected
-    printed = runs.command("compare", first, tmp_path).stdout
+    assert abs(entry["scatter"] - expected) < 2.5 * error < 0.1 * expected
+    printed = runs.command("compare", first, second).stdout
     assert "matched/wls" in printed
     assert "rightly share" in printed
     assert "different names" not in printed
@@ -64,21 +71,30 @@ def test_runs_with_other_seeds_are_refused(small_run, tmp_path):
 
 
 def test_a_run_does_not_differ_from_itself(measured):
-    _, run = measured
-    for entry in fnlhpc.compare(run, str(run))["estimators"].values():
+    for entry in fnlhpc.compare(measured, str(measured))["estimators"].values():
         assert (entry["difference"], entry["scatter"], entry["significance"]) == (0, 0, None)
-    assert "hw/wls" in runs.command("compare", run, run).stdout
+    assert "hw/wls" in runs.command("compare", measured, measured).stdout
+
+
+def test_a_map_that_was_replaced_between_two_runs_is_another_map(measured, maps, tmp_path):
+    config = runs.changed(runs.SMALL, channel={"map": str(tmp_path / "sky.fits")})
+    for name in "ab":
+        shutil.copy(maps / f"{name}.fits", tmp_path / "sky.fits")
+        fnlhpc.train(config, shutil.copytree(measured, tmp_path / name))
+    (tmp_path / "sky.fits").unlink()
+    assert "rightly share" in fnlhpc.compare(measured, tmp_path / "a")["noise"]
+    assert "different names" in fnlhpc.compare(tmp_path / "a", tmp_path / "b")["noise"]
 
 
 def test_an_estimator_that_failed_costs_only_its_own_line(measured, tmp_path):
-    directory = RunDirectory(shutil.copytree(measured[1], tmp_path / "run"))
+    directory = RunDirectory(shutil.copytree(measured, tmp_path / "run"))
     models, results = directory.read_models(Models), json.loads(directory.results.read_text())
     kept = {name: each for name, each in models.estimators.items() if name != "hw/nn"}
     directory.write_models(replace(models, estimators=kept))
     del results["estimators"]["hw/nn"], results["estimators"]["smhw/nn"]
     results["estimators"]["hw/wls"]["fnl"] = None
     directory.results.write_text(json.dumps(results))
-    for pair in [(measured[1], directory.path), (directory.path, measured[1])]:
+    for pair in [(measured, directory.path), (directory.path, measured)]:
         found = fnlhpc.compare(*pair)["estimators"]
         differences = {name: entry["difference"] for name, entry in found.items()}
         assert differences == {"matched/nn": 0, "matched/wls": 0, "smhw/wls": 0, "hw/wls": None}
@@ -127,5 +143,7 @@ def test_the_advice_on_noise_fits_the_situation(maps, monkeypatch, first, second
     for config in configs:
         inputs = load_inputs(config)
         models.append(build_sky_model(config, inputs, theory_for(inputs)))
-    advice = describe_shared_noise(configs, models)
+    advice = describe_shared_noise(configs, models, list(map(measured_files, configs)))
     assert {phrase for phrase in (*VERDICTS, *phrases) if phrase in advice} == set(phrases)
+    if "copy.fits" not in str(second):  # runs that recorded no digests go by their paths
+        assert describe_shared_noise(configs, models, [{}, {}]) == advice
