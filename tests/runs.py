@@ -3,6 +3,7 @@
 import copy
 import json
 
+import numpy as np
 import tomli_w
 from typer.testing import CliRunner
 
@@ -43,6 +44,15 @@ def trained(config, out):
     fnlhpc.simulate(config, out)
     fnlhpc.train(config, out)
     return fnlhpc.load(out)
+
+
+def assert_unit_response(responses, *, pairs):
+    """Hold skies' mean d(estimate)/d(f_NL) to 1, and closely enough that 1.2 could not pass.
+
+    The `pairs` that calibrated the run scatter as these skies do.
+    """
+    error = np.std(responses, ddof=1) * np.sqrt(1 / len(responses) + 1 / pairs)
+    assert abs(np.mean(responses) - 1) < 2.5 * error < 0.13, (np.mean(responses), error)
 
 
 def command(*arguments):

@@ -1,6 +1,7 @@
 import json
 
 import healpy as hp
+import numpy as np
 import pytest
 
 import fnlhpc
@@ -38,9 +39,20 @@ def test_estimate_gives_one_entry_a_map_as_the_api_does(small_run, mocks):
     results = runs.json_of("estimate", small_run, *mocks)
     assert [result["map"] for result in results] == list(map(str, mocks))
     assert results[1] == json.loads(json.dumps(fnlhpc.load(small_run).estimate(mocks[1])))
-    low, high = (result["estimators"][result["headline"]] for result in results)
-    assert high["fnl"] - low["fnl"] == pytest.approx(800, rel=0.5)
+    high = results[1]["estimators"]["matched/nn"]
     assert f"f_NL = {high['fnl']:.0f} ± " in runs.command("estimate", small_run, mocks[1]).stdout
+
+
+def test_estimate_recovers_the_fnl_that_mock_puts_in(small_run, tmp_path):
+    config, found = runs.write(runs.SMALL, tmp_path / "small.toml"), []
+    for fnl in (-400, 400):
+        paths = [tmp_path / f"{fnl}-{seed}.fits" for seed in range(30)]
+        for seed, path in enumerate(paths):
+            runs.command("mock", config, "--fnl", fnl, "--seed", seed, "--out", path)
+        results = runs.json_of("estimate", small_run, *paths)
+        found.append([[entry["fnl"] for entry in each["estimators"].values()] for each in results])
+    for responses in np.transpose(np.subtract(found[1], found[0]) / 800):
+        runs.assert_unit_response(responses, pairs=runs.SMALL["simulations"]["pairs"])
 
 
 def test_one_bad_map_does_not_cost_the_others_their_results(small_run, mocks, tmp_path):

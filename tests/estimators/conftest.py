@@ -49,6 +49,16 @@ class Toy:
         pairs = self.pairs(count, rng)
         return Moments(pairs.cubic[:, :1], pairs.variance[:, :1], pairs.noise_sums[:, :1])
 
+    def optimal_sigma(self, simulations):
+        """The optimal estimator's σ on these very skies, whose luck any other estimator shares."""
+        weights = np.linalg.solve(self.prior.covariance, self.mean)
+        noise = [
+            skies.cubic[:, 0] - skies.noise_sums[:, 0] @ self.layout.linear_term.T
+            for skies in (simulations.gaussian, simulations.pairs)
+        ]
+        spread = np.sqrt(np.mean((np.concatenate(noise) @ weights) ** 2))
+        return spread / np.mean(simulations.pairs.cubic[:, 1] @ weights)
+
     def simulations(self, gaussian, pairs, *, test_sets=(), realisation=0):
         rng = np.random.default_rng([gaussian, pairs, realisation])
         sets = [self.gaussian(gaussian, rng), self.pairs(pairs, rng), np.arange(pairs)]

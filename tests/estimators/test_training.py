@@ -13,13 +13,19 @@ both_methods = pytest.mark.parametrize("method", ["nn", "wls"])
 
 
 def loss_of_accuracy(toy, estimator):
-    """The fractional excess of σ over the optimal estimator's, on the same fresh skies."""
+    """The fractional excess of σ over the optimal estimator's, on the same fresh skies.
+
+    That ratio is blind to the estimate's scale and sign, so those are checked here too.
+    """
     fresh = toy.pairs(4000, np.random.default_rng(5))
     below, at, above = (estimate(estimator, fresh, toy.layout, fnl=f).fnl for f in (-5, 0, 5))
     weights = np.linalg.pinv(toy.prior.covariance, hermitian=True, rtol=1e-10) @ toy.mean
     noise = fresh.cubic[:, 0] - fresh.noise_sums[:, 0] @ toy.layout.linear_term.T
     optimum = np.std(noise @ weights) / np.mean(fresh.cubic[:, 1] @ weights)
-    return at.std() / np.mean((above - below) / 10) / optimum - 1
+    response, slope, sigma = np.mean((above - below) / 10), estimator.raw_slope, estimator.sigma
+    assert abs(response - 1) < 2.5 * slope.error / slope.value < 0.1
+    assert abs(sigma.value - at.std()) < 2.5 * np.hypot(sigma.error, at.std() / np.sqrt(8000))
+    return at.std() / response / optimum - 1
 
 
 @both_methods
@@ -136,5 +142,5 @@ def test_statistics_with_no_response_are_refused(toy):
 def test_a_single_statistic_is_enough(make_toy, method, guided):
     toy = make_toy(1)
     prior = toy.prior if guided else None
-    estimator = train(method, toy.simulations(100, 20), prior, Options(), bound=toy.sigma)
+    estimator = train(method, toy.simulations(600, 50), prior, Options(), bound=toy.sigma)
     assert abs(loss_of_accuracy(toy, estimator)) < 0.005

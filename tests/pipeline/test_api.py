@@ -17,6 +17,25 @@ def contents(directory):
     return {path: path.stat().st_mtime_ns for path in directory.rglob("*") if path.is_file()}
 
 
+def assert_every_estimator_responds(run, config, *, skies, pairs, fnl=100.0):
+    """Each fresh sky is measured at ±`fnl`, so that its own scatter cancels."""
+    simulator = fnlhpc.MockSkies(config)
+    records = [analyse(run.analyser, simulator.pair(seed=seed)) for seed in range(skies)]
+    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
+    for name, estimator in run.estimators.items():
+        moments = bank_moments(stacked, name.partition("/")[0])
+        up, down = (estimator.estimate(moments, fnl=sign * fnl).fnl for sign in (1, -1))
+        runs.assert_unit_response((up - down) / (2 * fnl), pairs=pairs)
+
+
+def assert_every_sigma_is_the_scatter(run, *, pairs):
+    """σ comes from the Gaussian skies and the pairs, so only the pairs' share can differ."""
+    for estimator in run.models.estimators.values():
+        estimates = estimator.summary.gaussian.estimates
+        error = np.sqrt(1 / (2 * len(estimates)) - 1 / (2 * (len(estimates) + pairs)))
+        assert abs(estimates.std() / estimator.sigma.value - 1) < 2.5 * error < 0.1
+
+
 def test_results_have_the_documented_keys_and_no_fnl_without_a_map(small_run):
     results = json.loads((small_run / "results.json").read_text())
     assert results["headline"] == "matched/nn"
@@ -24,7 +43,15 @@ def test_results_have_the_documented_keys_and_no_fnl_without_a_map(small_run):
     assert list(results["estimators"]) == names
     for entry in results["estimators"].values():
         assert entry["fnl"] is entry["fnl_raw"] is entry["interval95"] is None
-        assert entry["sigma"] > results["bound"] - 2.5 * entry["sigma_error"]
+
+
+def test_error_bars_are_the_scatter_and_the_isotropic_ones_reach_the_bound(small_run):
+    results = json.loads((small_run / "results.json").read_text())
+    for name, entry in results["estimators"].items():
+        excess = (entry["sigma"] - results["bound"]) / entry["sigma_error"]
+        assert excess > -2.5
+        assert excess < 2.5 or name.startswith("hw")
+    assert_every_sigma_is_the_scatter(fnlhpc.load(small_run), pairs=60)
 
 
 def test_ranks_and_threads_change_no_statistic_and_no_estimate(small_run, tmp_path):
@@ -58,11 +85,13 @@ def test_threads_change_no_bit_of_a_set_up_from_a_cold_cache(tmp_path):
 
 def test_a_far_fnl_is_not_saturated_and_estimate_writes_nothing(small_run):
     before, run = contents(small_run), fnlhpc.load(small_run)
-    sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=-8 * run.setup.bound, seed=0)
+    far = 8 * run.setup.bound
+    sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=-far, seed=0)
     found = run.estimate(sky, unit="uK", lensing_isw=False)["estimators"]
     network, linear = found["matched/nn"], found["matched/wls"]
     assert network["fnl"] < -run.models.estimators["matched/nn"].fnl_range
     assert network["fnl"] == pytest.approx(linear["fnl"], abs=0.3 * linear["sigma_at_fnl"])
+    assert_every_estimator_responds(run, runs.SMALL, skies=60, pairs=60, fnl=far)
     assert contents(small_run) == before
 
 
@@ -72,6 +101,7 @@ def test_the_same_sky_in_any_form_gives_the_same_answer(small_run, tmp_path):
     hp.write_map(tmp_path / "a.fits.gz", hp.reorder(holed, r2n=True), nest=True, column_units="mK")
     hp.write_map(tmp_path / "b.fits", [sky / 1e6, 0 * sky, 0 * sky], column_units="K_CMB")
     expected = run.estimate(sky, unit="uK")["estimators"]
+    assert all(abs(entry["fnl"]) > 0.01 * entry["sigma"] for entry in expected.values())
     for source in (tmp_path / "a.fits.gz", str(tmp_path / "b.fits")):
         for name, entry in run.estimate(source)["estimators"].items():
             assert entry["fnl"] == pytest.approx(expected[name]["fnl"], abs=1e-3 * entry["sigma"])
@@ -109,6 +139,8 @@ def test_the_papers_protocol_runs_with_rotations_and_test_sets(tmp_path):
     assert network.trajectory.train_rows == 90 * 2 * 20
     assert len(network.summary.gaussian.estimates) == 100
     assert network.sigma.value == pytest.approx(linear.sigma.value, rel=0.25)
+    assert_every_sigma_is_the_scatter(run, pairs=30)
+    assert_every_estimator_responds(run, config, skies=60, pairs=30)
     lines = fnlhpc.scan(config, tmp_path, hidden_nodes=[0, 2], classes=[9])["hw"]
     assert [line["hidden_nodes"] for line in lines] == [0, 2]
     assert lines[0]["sigma"]["value"] == pytest.approx(network.sigma.value)
@@ -117,15 +149,8 @@ def test_the_papers_protocol_runs_with_rotations_and_test_sets(tmp_path):
 def test_every_estimator_responds_rightly_to_a_sky_that_is_non_gaussian_above_lmax(tmp_path):
     sharp = runs.changed(runs.SMALL, channel={"beam_fwhm_arcmin": 60, "noise_uk_arcmin": 300})
     run = runs.trained(runs.changed(sharp, sky={"lmax": 32}), tmp_path)
-    skies = fnlhpc.MockSkies(runs.changed(sharp, sky={"lmax": 88}))
-    records = [analyse(run.analyser, skies.pair(seed=seed)) for seed in range(100)]
-    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
-    for name, estimator in run.estimators.items():
-        pairs = bank_moments(stacked, name.partition("/")[0])
-        up, down = (estimator.estimate(pairs, fnl=fnl).fnl for fnl in (100.0, -100.0))
-        response = (up - down) / 200
-        # The run's own 60 pairs scatter as these do.
-        assert abs(response.mean() - 1) < 2.5 * response.std() * np.sqrt(1 / 100 + 1 / 60) < 0.2
+    finer = runs.changed(sharp, sky={"lmax": 88})
+    assert_every_estimator_responds(run, finer, skies=100, pairs=60)
 
 
 def test_a_wide_beam_with_no_noise_does_not_let_the_masks_leakage_in(tmp_path):
@@ -137,6 +162,8 @@ def test_a_wide_beam_with_no_noise_does_not_let_the_masks_leakage_in(tmp_path):
     result = run.estimate(fnlhpc.MockSkies(config).sky(fnl=0, seed=0), unit="uK", lensing_isw=False)
     for entry in result["estimators"].values():
         assert entry["sigma"] < usable + 2.5 * entry["sigma_error"]
+    assert_every_sigma_is_the_scatter(run, pairs=60)
+    assert_every_estimator_responds(run, config, skies=60, pairs=60)
 
 
 def test_simulating_fewer_or_more_leaves_a_trained_run_as_it_was(small_run, tmp_path):
@@ -165,3 +192,4 @@ def test_channels_maps_are_co_added_as_their_simulations_are(tmp_path):
     for name, entry in co_added.items():
         assert from_files[name]["fnl"] == pytest.approx(entry["fnl"], abs=0.02 * entry["sigma"])
         assert abs(entry["sigma"] - run.setup.bound) < 2.5 * entry["sigma_error"]
+    assert_every_estimator_responds(run, config, skies=40, pairs=60)

@@ -7,6 +7,7 @@ from astropy.io import fits
 
 import fnlhpc
 from fnlhpc.config.load import load_config
+from fnlhpc.store.directory import RunDirectory
 from tests import runs
 
 IDEAL = {
@@ -18,6 +19,8 @@ IDEAL = {
 }
 KSW_ESTIMATES = [11.8, 3.2, -8.8, -73.0]
 KSW_RESPONSES = [1.046, 0.900, 1.102, 0.960]
+# Another near-optimal estimator's f_NL and σ on the cleaned W band, by lmax.
+WMAP_REFERENCE = {128: (-80, 83), 256: (10, 42)}
 
 
 @pytest.mark.parametrize(("lmax", "sigma"), [(32, 303.6), (192, 47.4), (1024, 8.12)])
@@ -74,7 +77,7 @@ def test_their_alm_files_can_stand_in_for_the_simulator(shared_data, tmp_path):
         simulations={**patterns, "gaussian": 0, "pairs": None, "rotations": True},
     )
     fnlhpc.simulate(config, tmp_path / "run")
-    stored = fnlhpc.pipeline.api.RunDirectory(tmp_path / "run").read_statistics()
+    stored = RunDirectory(tmp_path / "run").read_statistics()
     alm = hp.read_alm(shared_data / "injected" / "alm_l_0003_v3.fits")
     variance = (2 * np.arange(97) + 1) @ hp.alm2cl(alm)[:97] * 2.725e6**2 / (4 * np.pi)
     for kind in ("pair", "rotated_pair"):
@@ -88,34 +91,44 @@ def test_their_alm_files_can_stand_in_for_the_simulator(shared_data, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def wmap(shared_data, tmp_path_factory):
+def wmap_config(shared_data):
     config = load_config(shared_data / "wmap9_w.toml").model_dump(mode="json", exclude_none=True)
-    config["simulations"] = {"gaussian": 300, "pairs": 40}
-    return runs.trained(config, tmp_path_factory.mktemp("wmap"))
+    return config | {"simulations": {"gaussian": 300, "pairs": 40}}
 
 
-def test_the_real_wmap_sky(wmap, shared_data):
-    result = wmap.estimate(shared_data / "real" / "wmap9_W_cleaned_n128.fits")
-    assert result["checks"]["passed"]
-    for name in ("matched/nn", "matched/wls", "smhw/nn", "smhw/wls"):
-        entry = result["estimators"][name]
-        assert abs(entry["fnl"] - 10) < 0.7 * entry["sigma"]
-        assert abs(entry["sigma"] - result["bound"]) < 2.5 * entry["sigma_error"]
-        assert entry["shifts"]["lensing_isw"]["subtracted"]
+@pytest.fixture(scope="module")
+def wmap(wmap_config, tmp_path_factory):
+    return runs.trained(wmap_config, tmp_path_factory.mktemp("wmap"))
+
+
+def test_the_real_wmap_sky_agrees_with_another_estimator(wmap, wmap_config, shared_data, tmp_path):
+    """The estimate to l = 256 is too near zero to show its scale, so that to 128 joins it."""
+    tables = {"sky": {"nside": 64, "lmax": 128}, "analysis": {"wavelets": ["matched"]}}
+    for run in (wmap, runs.trained(runs.changed(wmap_config, **tables), tmp_path)):
+        result = run.estimate(shared_data / "real" / "wmap9_W_cleaned_n128.fits")
+        fnl, sigma = WMAP_REFERENCE[result["lmax"]]
+        assert result["checks"]["passed"]
+        for name, entry in result["estimators"].items():
+            if not name.startswith("hw"):
+                # Estimators within 1% of one variance differ by about 0.1σ.
+                assert abs(entry["fnl"] - fnl) < 0.1 * sigma + 2.5 * entry["fnl_error"]
+                assert abs(entry["sigma"] - sigma) < 2.5 * entry["sigma_error"]
+                assert entry["shifts"]["lensing_isw"]["subtracted"]
 
 
 @pytest.mark.parametrize(
-    ("name", "unit"),
+    ("name", "unit", "fnl"),
     [
-        ("planck_smica_n128", "uK"),
-        ("wmap_band_smth_imap_r7_9yr_V_v5", None),
-        ("wmap_band_smth_imap_r7_9yr_W_v5", None),
+        ("planck_smica_n128", "uK", WMAP_REFERENCE[256][0]),  # the same sky, all but noiseless
+        ("wmap_band_smth_imap_r7_9yr_V_v5", None, -17),  # these two are in docs/accuracy.md
+        ("wmap_band_smth_imap_r7_9yr_W_v5", None, 1),
     ],
 )
-def test_other_real_skies_pass_the_checks(wmap, shared_data, name, unit):
+def test_other_real_skies_pass_the_checks_and_keep_their_fnl(wmap, shared_data, name, unit, fnl):
     result = wmap.estimate(shared_data / "real" / f"{name}.fits", unit=unit, lensing_isw=True)
     assert result["checks"]["passed"]
-    assert abs(result["estimators"]["matched/nn"]["fnl"]) < 2.5 * result["bound"]
+    entry = result["estimators"]["matched/nn"]
+    assert abs(entry["fnl"] - fnl) < 0.1 * result["bound"] + 2.5 * entry["fnl_error"]
 
 
 def test_a_real_sky_in_another_frame_is_refused(wmap, shared_data):

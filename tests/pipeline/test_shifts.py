@@ -6,6 +6,10 @@ import pytest
 
 import fnlhpc
 from fnlhpc.estimators.estimate import estimate
+from fnlhpc.pipeline.inputs import load_inputs
+from fnlhpc.pipeline.setup import build_survey, theory_for
+from fnlhpc.theory.bispectrum import local, point_sources
+from fnlhpc.theory.fisher import fisher_product
 from fnlhpc.wavelets.analyser import analyse, bank_moments
 from tests import runs
 
@@ -26,6 +30,18 @@ def source_map(rng, bispectrum_uk3, beam):
     return hp.smoothing(spikes, beam_window=beam, lmax=95, iter=0).astype(np.float32)
 
 
+def optimal_source_shift(config):
+    """The projection of the sources' bispectrum on the local one, with no estimator involved."""
+    inputs = load_inputs(config)
+    theory = theory_for(inputs)
+    survey, shape = build_survey(config, inputs, theory), local(theory)
+    overlap, norm = (
+        fisher_product(shape, other, beam=survey.beam, observed_cl=survey.observed_cl, lmin=2)
+        for other in (point_sources(inputs.lmax), shape)
+    )
+    return BISPECTRUM_UK3 * overlap / norm
+
+
 def test_injected_point_sources_shift_every_estimator_as_predicted(small_run, tmp_path):
     run, results = retrained(small_run, tmp_path, contaminants={"point_sources": BISPECTRUM_UK3})
     skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(0)
@@ -36,14 +52,17 @@ def test_injected_point_sources_shift_every_estimator_as_predicted(small_run, tm
         # A sky's own statistics cancel against its negation's, as does any term odd in it.
         records += [analyse(run.analyser, [sources + sign * sky]) for sign in (1, -1)]
     stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
+    optimal = optimal_source_shift(run.config)
     for name, estimator in run.models.estimators.items():
         bank = name.partition("/")[0]
         found = estimate(estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout).fnl
         shifts = found.reshape(-1, 2).mean(axis=1)
         predicted = results["estimators"][name]["shifts"]["point_sources"]
         error = np.hypot(shifts.std() / np.sqrt(len(shifts)), predicted["error"] or 0)
-        assert abs(predicted["shift"]) > 8 * error
-        assert abs(shifts.mean() - predicted["shift"]) < 0.15 * abs(predicted["shift"])
+        assert abs(shifts.mean() - predicted["shift"]) < 2.5 * error < 0.1 * abs(optimal)
+        if bank != "hw":
+            calibration_error = estimator.raw_slope.error / estimator.raw_slope.value
+            assert predicted["shift"] == pytest.approx(optimal, rel=2.5 * calibration_error)
 
 
 def test_point_sources_are_fitted_jointly(small_run, tmp_path):
@@ -52,12 +71,14 @@ def test_point_sources_are_fitted_jointly(small_run, tmp_path):
     skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(1)
     beam, amplitudes = run.setup.sky.instrument.channels[0].beam, []
     for seed in range(30):
-        sky = skies.sky(fnl=500, seed=seed) + source_map(rng, BISPECTRUM_UK3, beam)
-        result = run.estimate(sky, unit="uK", lensing_isw=False)
-        amplitudes.append(result["estimators"]["hw/nn"]["shifts"]["point_sources"]["amplitude_uk3"])
+        gaussian, nongaussian = skies.pair(seed=seed)
+        rest = 500 * nongaussian + source_map(rng, BISPECTRUM_UK3, beam)
+        # Negating the Gaussian part keeps f_NL, and cancels the terms that are odd in it.
+        found = [run.estimate(rest + s * gaussian, unit="uK", lensing_isw=False) for s in (1, -1)]
+        fits = [result["estimators"]["hw/nn"]["shifts"]["point_sources"] for result in found]
+        amplitudes.append(np.mean([fit["amplitude_uk3"] for fit in fits]))
     error = np.std(amplitudes, ddof=1) / np.sqrt(30)
-    assert error < 0.15 * BISPECTRUM_UK3
-    assert abs(np.mean(amplitudes) - BISPECTRUM_UK3) < 2.5 * error
+    assert abs(np.mean(amplitudes) - BISPECTRUM_UK3) < 2.5 * error < 0.15 * BISPECTRUM_UK3
 
 
 def test_a_templates_shift_is_the_change_that_removing_it_makes(small_run, tmp_path):

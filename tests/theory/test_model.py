@@ -35,8 +35,11 @@ def test_planck_spectra_match_camb_with_nonlinear_lensing(planck):
         H0=67.36, ombh2=0.02237, omch2=0.12, tau=0.0544, mnu=0.06, As=2.1e-9, ns=0.9649,
         lmax=2200, lens_potential_accuracy=1,
     )  # fmt: skip
-    cl = camb.get_results(parameters).get_lensed_scalar_cls(2000, CMB_unit="muK", raw_cl=True)
+    results = camb.get_results(parameters)
+    cl = results.get_lensed_scalar_cls(2000, CMB_unit="muK", raw_cl=True)
     np.testing.assert_allclose(planck.cl_lensed[2:2001], cl[2:, 0], rtol=0.005)
+    crossed = results.get_cmb_unlensed_scalar_array_dict(lmax=100, CMB_unit="muK", raw_cl=True)
+    np.testing.assert_allclose(planck.cl_lensing_isw[2:101], crossed["TxP"][2:], rtol=0.03)
 
 
 def test_bispectrum_scales_as_the_square_of_the_primordial_amplitude(small):
