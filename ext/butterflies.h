@@ -8,19 +8,26 @@
 
 typedef struct { vfloat re, im; } vcomplex;
 
-SPECIALISED vcomplex plus(vcomplex a, vcomplex b) { return (vcomplex){a.re + b.re, a.im + b.im}; }
-SPECIALISED vcomplex minus(vcomplex a, vcomplex b) { return (vcomplex){a.re - b.re, a.im - b.im}; }
+/* In place of a braced initialiser, in which GCC 8 and 9 reject may_alias vectors. */
+SPECIALISED vcomplex complex_of(vfloat re, vfloat im) {
+  vcomplex z;
+  z.re = re, z.im = im;
+  return z;
+}
+
+SPECIALISED vcomplex plus(vcomplex a, vcomplex b) { return complex_of(a.re + b.re, a.im + b.im); }
+SPECIALISED vcomplex minus(vcomplex a, vcomplex b) { return complex_of(a.re - b.re, a.im - b.im); }
 
 /* a b, or a conj(b). */
 SPECIALISED vcomplex times(vcomplex a, vcomplex b, const int conjugate) {
-  return conjugate ? (vcomplex){a.re * b.re + a.im * b.im, a.im * b.re - a.re * b.im}
-                   : (vcomplex){a.re * b.re - a.im * b.im, a.im * b.re + a.re * b.im};
+  return conjugate ? complex_of(a.re * b.re + a.im * b.im, a.im * b.re - a.re * b.im)
+                   : complex_of(a.re * b.re - a.im * b.im, a.im * b.re + a.re * b.im);
 }
 
 /* The pair a - i b and a + i b, in the other order for a backward transform. */
 SPECIALISED void quarter_turns(vcomplex a, vcomplex b, vcomplex *x, vcomplex *y, const int backward) {
-  *(backward ? y : x) = (vcomplex){a.re + b.im, a.im - b.re};
-  *(backward ? x : y) = (vcomplex){a.re - b.im, a.im + b.re};
+  *(backward ? y : x) = complex_of(a.re + b.im, a.im - b.re);
+  *(backward ? x : y) = complex_of(a.re - b.im, a.im + b.re);
 }
 
 SPECIALISED void small_transform(vcomplex *x, const int radix, const int backward) {
@@ -31,8 +38,8 @@ SPECIALISED void small_transform(vcomplex *x, const int radix, const int backwar
     const float sine = 0.8660254037844386f;
     vcomplex sum = plus(x[1], x[2]), gap = minus(x[1], x[2]);
     x[0] = plus(first, sum);
-    quarter_turns((vcomplex){first.re - 0.5f * sum.re, first.im - 0.5f * sum.im},
-                  (vcomplex){sine * gap.re, sine * gap.im}, x + 1, x + 2, backward);
+    quarter_turns(complex_of(first.re - 0.5f * sum.re, first.im - 0.5f * sum.im),
+                  complex_of(sine * gap.re, sine * gap.im), x + 1, x + 2, backward);
   } else {
     vcomplex even = plus(first, x[2]), odd = plus(x[1], x[3]);
     quarter_turns(minus(first, x[2]), minus(x[1], x[3]), x + 1, x + 3, backward);
@@ -59,7 +66,7 @@ SPECIALISED void radix_pass(vcomplex *data, long count, long span, const float (
     vcomplex turn[3];
     UNROLLED(r, radix - 1) {
       const float *root = roots[(r + 1) * k * stride];
-      turn[r] = (vcomplex){splat(root[0]), splat(root[1])};
+      turn[r] = complex_of(splat(root[0]), splat(root[1]));
     }
     for (long i = k; i < count; i += span) butterfly(data + i, gap, turn, radix, backward);
   }
