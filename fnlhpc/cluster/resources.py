@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 from fnlhpc.cluster.machine import memory_bytes
+from fnlhpc.cluster.network_cost import network_cost
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
+from fnlhpc.estimators.crossfit import FOLDS
 from fnlhpc.parallel import Communicator
 from fnlhpc.store.chunk import CHUNK_SIZES, plan_chunks
 
@@ -15,7 +17,7 @@ PAIR_S = 0.45
 BANK_S = {"smhw": 0.21, "matched": 0.09, "hw": 0.02}  # from there to its statistics
 PAIR_BANK_FACTOR = 2.5
 SETUP_S = 60.0
-# Whatever the resolution.
+# Whatever the resolution, and besides the networks themselves.
 TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row
 BASE_BYTES = 0.25e9
 SHARED_BYTES_PER_PIXEL = 50
@@ -38,6 +40,7 @@ class Resources:
     training_s: float
     statistics_bytes: float
     training_bytes: float
+    network_bytes: float
 
     def wall_s(self, *, ranks: int, nthreads: int) -> float:
         """Return the time of the whole run. Training is counted as if it did not scale."""
@@ -48,7 +51,7 @@ class Resources:
         """Return the peak memory of one rank."""
         maps = self.pixels * (SHARED_BYTES_PER_PIXEL + THREAD_BYTES_PER_PIXEL * nthreads)
         statistics = STATISTICS_COPIES * self.statistics_bytes
-        return BASE_BYTES + maps + statistics + self.training_bytes / ranks
+        return BASE_BYTES + maps + statistics + self.training_bytes / ranks + self.network_bytes
 
 
 def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
@@ -68,15 +71,23 @@ def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
 
     statistics = [math.comb(maps[bank] + 2, 3) for bank in analysis.wavelets]
     rows = max(table.gaussian, training_pairs) * config.network.values_per_pair
+    unseen = table.test_gaussian + table.test_pairs or (skies + pairs) // FOLDS
+    networks = [
+        network_cost(config.network, inputs=inputs, rows=rows, unseen=unseen)
+        for inputs in statistics
+    ]
+    largest = max(networks, key=lambda network: network.rank_bytes)
+    networks_s = sum(network.seconds for network in networks)
     return Resources(
         pixels=12 * nside**2,
         chunks=len(plan_chunks({"gaussian": skies, "pair": pairs})),
         setup_s=SETUP_S * max(scale, 1),
         simulation_s=skies * sky_s + pairs * pair_s,
         longest_chunk_s=max(CHUNK_SIZES["gaussian"] * sky_s, CHUNK_SIZES["pair"] * pair_s),
-        training_s=TRAINING_S_PER_VALUE * rows * sum(statistics),
+        training_s=TRAINING_S_PER_VALUE * rows * sum(statistics) + networks_s,
         statistics_bytes=8 * sum(statistics) * (skies + 4 * pairs),
-        training_bytes=TRAINING_BYTES_PER_VALUE * rows * max(statistics),
+        training_bytes=TRAINING_BYTES_PER_VALUE * rows * max(statistics) + largest.divided_bytes,
+        network_bytes=largest.rank_bytes,
     )
 
 
@@ -86,10 +97,13 @@ def check_memory(resources: Resources, *, comm: Communicator, nthreads: int) -> 
     each = resources.rank_bytes(ranks=comm.size, nthreads=nthreads)
     if ranks_here * each <= available:
         return
-    fits_alone = resources.rank_bytes(ranks=comm.size, nthreads=1) <= available
-    fix = (
-        "Use fewer ranks a node or --threads" if fits_alone else "Lower sky.nside or [simulations]"
-    )
+    alone = resources.rank_bytes(ranks=comm.size, nthreads=1)
+    if alone <= available:
+        fix = "Use fewer ranks a node or --threads"
+    elif resources.network_bytes > alone / 2:
+        fix = "Lower network.hidden_nodes or network.classes"
+    else:
+        fix = "Lower sky.nside or [simulations]"
     raise InputError(
         f"This run needs about {ranks_here * each / 1e9:.1f} GB on this node ({ranks_here} × "
         f"{each / 1e9:.1f} GB a rank, with --threads {nthreads}), and {available / 1e9:.1f} GB "
