@@ -20,7 +20,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from fnlhpc.cluster.launcher import find_launcher
+from fnlhpc.cluster.launcher import find_launcher, how_to_launch
 from fnlhpc.cluster.machine import allowed_cpus, cpu_quota
 from fnlhpc.cluster.signals import EXIT_PREEMPTED, PREEMPTED_MESSAGE, Preempted, on_preemption
 from fnlhpc.errors import InputError
@@ -243,13 +243,14 @@ def world() -> Communicator:
             f"{started} mpi4py found no MPI library. Load your site's MPI module (on a laptop, "
             "`pip install mpich`), or run without the launcher."
         ) from error
-    size = MPI.COMM_WORLD.size
-    if size != (launcher.size or size) or launcher.rank >= size:
+    if MPI.COMM_WORLD.size > 1:
+        return _MpiCommunicator(MPI)
+    if launcher.size or launcher.rank:
         raise InputError(
-            f"{started} MPI joined only {size} of them, so each would repeat the same work. Use "
-            "`srun --mpi=pmi2` (or pmix), or the mpiexec of the library that `fnlhpc doctor` shows."
+            f"{started} MPI did not join them, so each would repeat the same work. "
+            + how_to_launch(launcher, MPI.get_vendor()[0])
         )
-    return _MpiCommunicator(MPI) if size > 1 else SERIAL
+    return SERIAL
 
 
 def mpi_library() -> str | None:
@@ -263,15 +264,16 @@ def mpi_library() -> str | None:
 
 
 @contextmanager
-def abort_on_error(*, reraise: bool = False) -> Iterator[Communicator]:
+def abort_on_error(*, reraise: bool = False, join: bool = True) -> Iterator[Communicator]:
     """Yield the world, and end the whole job with one message if any rank fails or leaves.
 
     The exit code is 2 for an InputError, 75 after SIGTERM or SIGUSR1, and 1 for a bug. With
     `reraise`, a serial caller gets the InputError itself. Every rank must enter the block.
+    Without `join`, MPI is not started, and each process gets the serial twin.
     """
     comm = SERIAL
     try:
-        comm = world()
+        comm = world() if join else SERIAL
         with on_preemption(lambda: _stop_now(comm)):
             yield comm
     except Preempted:
@@ -315,17 +317,32 @@ def _describe(error: BaseException, rank: int) -> tuple[int, str]:
 def thread_count(comm: Communicator, requested: int | None) -> int:
     """Return the threads that this rank should use: as requested, or else its share of the node.
 
-    SLURM_CPUS_PER_TASK, OMP_NUM_THREADS and a container's quota can each lower the share.
+    SLURM_CPUS_PER_TASK, OMP_NUM_THREADS and a container's quota can each lower the share. Root
+    warns of a request for more threads than it has processors.
     """
-    if requested is not None:
-        if requested < 1:
-            raise InputError(f"--threads is {requested}. Give 1 or more, or leave it out.")
-        return requested
     users = Counter(cpu for cpus in comm.node_cpus for cpu in cpus)
     share = math.fsum(1 / max(users[cpu], 1) for cpu in allowed_cpus())
-    settings = [os.environ.get("SLURM_CPUS_PER_TASK", ""), _INHERITED_OMP_THREADS.split(",")[0]]
-    caps = [int(setting) for setting in settings if setting.isdigit()]
-    return max(1, int(min(share, cpu_quota() / len(comm.node_cpus), *caps) + 1e-9))
+    share = min(share, cpu_quota() / len(comm.node_cpus))
+    if requested is None:
+        settings = [os.environ.get("SLURM_CPUS_PER_TASK", ""), _INHERITED_OMP_THREADS.split(",")[0]]
+        caps = [int(setting) for setting in settings if setting.isdigit()]
+        return max(1, int(min([share, *caps]) + 1e-9))
+    if requested < 1:
+        raise InputError(f"--threads is {requested}. Give 1 or more, or leave it out.")
+    if requested > math.ceil(share) and comm.rank == 0:
+        _warn_of_crowding(requested, math.ceil(share))
+    return requested
+
+
+@functools.cache  # the command line and the stage that it calls both count threads
+def _warn_of_crowding(requested: int, processors: int) -> None:
+    fix = "Lower --threads, or ask for more (under SLURM, with --cpus-per-task)."
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and len(allowed_cpus()) < (os.cpu_count() or 1):
+        fix = "Open MPI binds ranks to cores: give mpirun `--bind-to none`, or lower --threads."
+    _say(
+        f"Warning: --threads is {requested}, but this process has {processors} "
+        f"processor{'s' * (processors > 1)} to run on, so its threads will take turns. {fix}"
+    )
 
 
 def limit_threads(nthreads: int) -> None:

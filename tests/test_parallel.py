@@ -1,3 +1,4 @@
+import os
 import textwrap
 
 import numpy as np
@@ -37,7 +38,7 @@ def run_ranks(body, **options):
     return launch.run("-c", script, **options)
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("ranks", [1, 3, 8])
 def test_collectives(ranks):
     result = run_ranks(COLLECTIVES, ranks=ranks)
     assert (result.returncode, result.stdout) == (0, str(ranks) * ranks), result.stderr
@@ -52,6 +53,7 @@ def test_collectives(ranks):
         (3, "fail(InputError('oops')) if comm.rank else comm.barrier()"),
         (3, "fail(InputError('oops')) if comm.rank else time.sleep(1000)"),
         (2, "if comm.rank: fail(InputError('oops'))"),
+        (8, "fail(InputError('oops')) if comm.rank > 4 else comm.barrier()"),
     ],
 )
 def test_a_mistake_is_told_once(ranks, body):
@@ -93,7 +95,19 @@ def test_singletons_are_refused(variable):
     result = run_ranks("print('ran')", env={variable: "2"})
     assert (result.returncode, result.stdout) == (2, "")
     assert variable in result.stderr
-    assert "--mpi=pmi2" in result.stderr
+    assert ("srun --mpi=pmi" in result.stderr) == variable.startswith("SLURM")
+
+
+@pytest.mark.parametrize(
+    "inherited",
+    [
+        {"PMI_SIZE": "1", "PMI_RANK": "0", "SLURM_STEP_NUM_TASKS": "1"},
+        {"PMI_SIZE": "4", "PMI_RANK": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"},
+    ],
+)
+def test_mpiexec_joins_its_ranks_whatever_it_inherits(inherited):
+    result = run_ranks("os.write(1, b'%d' % comm.size)", ranks=2, env=inherited)
+    assert result.stdout == "22", result.stderr
 
 
 def test_only_a_launcher_needs_an_mpi_library():
@@ -132,6 +146,21 @@ def test_threads_never_exceed_the_share(monkeypatch, node_cpus, slurm, omp, quot
     assert parallel.thread_count(comm, 7) == 7
     with pytest.raises(InputError, match="--threads"):
         parallel.thread_count(comm, 0)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core to be kept from")
+@pytest.mark.parametrize(
+    ("threads", "env", "advice"),
+    [(8, {"OMPI_COMM_WORLD_SIZE": "1"}, "--bind-to none"), (8, {}, "--cpus-per-task"), (1, {}, "")],
+)
+def test_threads_that_share_a_core_are_told_of_once(threads, env, advice):
+    body = (
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        f"parallel.thread_count(comm, parallel.thread_count(comm, {threads}))"
+    )
+    stderr = run_ranks(body, env=env).stderr
+    assert stderr.count("--threads is 8, but this process has 1 processor") == bool(advice)
+    assert advice in stderr if advice else not stderr
 
 
 def test_the_limit_overrides_an_inherited_one():

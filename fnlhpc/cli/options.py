@@ -30,5 +30,21 @@ def on_job(threads: int | None = None) -> Iterator[tuple[bool, int]]:
         yield comm.rank == 0, nthreads
 
 
+@contextmanager
+def without_mpi(threads: int | None = None) -> Iterator[tuple[bool, int]]:
+    """Yield as `on_job` does, for a command that one process does alone.
+
+    It never starts MPI, so it works whatever a launcher has left in the environment.
+    """
+    from fnlhpc import parallel
+    from fnlhpc.cluster.launcher import find_launcher
+
+    launcher = find_launcher()
+    with parallel.abort_on_error(join=False) as comm:
+        nthreads = parallel.thread_count(comm, threads)
+        parallel.limit_threads(nthreads)
+        yield launcher is None or launcher.rank == 0, nthreads
+
+
 def show(result: Any, as_text: Callable[[Any], str], *, as_json: bool) -> None:
     print(json.dumps(result, indent=2) if as_json else as_text(result), flush=True)

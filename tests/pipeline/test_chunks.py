@@ -51,7 +51,7 @@ def assert_complete(directory, wanted=WANTED):
             np.testing.assert_array_equal(arrays[name], truth, strict=True)
 
 
-@pytest.mark.parametrize(("ranks", "nthreads"), [(1, 3), (3, 2)])
+@pytest.mark.parametrize(("ranks", "nthreads"), [(1, 3), (3, 2), (8, 1)])
 def test_any_ranks_and_threads_give_the_same_statistics(directory, ranks, nthreads):
     assert toy_run(directory, ranks=ranks, nthreads=nthreads).returncode == 0
     assert directory.statistics.exists()
