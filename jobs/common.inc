@@ -14,6 +14,9 @@
 
 # Load your site's modules here, the same ones that fnlhpc was installed with.
 
+# A job submitted from `srun --pty bash` inherits that step's account of its ranks.
+unset SLURM_STEP_NUM_TASKS SLURM_PTY_PORT PMI_SIZE PMI_RANK PMI_FD PMIX_RANK
+
 fnlhpc=({{ python | shell }} -m fnlhpc)
 config={{ config | shell }}
 out={{ out | shell }}

@@ -10,6 +10,7 @@
 
 {% include "requeue.inc" %}
 
+{% include "plugin.inc" %}
 # Binding keeps each rank's threads on its own cores, next to its memory.
-srun_or_requeue "$SLURM_JOB_ID" --mpi={{ mpi | shell }} --kill-on-bad-exit --cpu-bind=cores \
+srun_or_requeue "$SLURM_JOB_ID" {% if mpi %}--mpi={{ mpi | shell }} {% endif %}--kill-on-bad-exit --cpu-bind=cores \
     "${fnlhpc[@]}" run "$config" --out "$out" --threads "$threads"

@@ -9,5 +9,6 @@
 
 {% include "requeue.inc" %}
 
-srun_or_requeue "$SLURM_JOB_ID" --mpi={{ mpi | shell }} --kill-on-bad-exit \
+{% include "plugin.inc" %}
+srun_or_requeue "$SLURM_JOB_ID" {% if mpi %}--mpi={{ mpi | shell }} {% endif %}--kill-on-bad-exit \
     "${fnlhpc[@]}" run "$config" --out "$out" --threads "$threads"

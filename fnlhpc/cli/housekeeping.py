@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fnlhpc.cli.options import Config, Directory, Json, on_job, show
+from fnlhpc.cli.options import Config, Directory, Json, show, without_mpi
 
 
 def init(
@@ -16,7 +16,7 @@ def init(
     ],
 ) -> None:
     """Print a preset as a TOML file to edit."""
-    with on_job():
+    with without_mpi():
         from fnlhpc.config.load import preset_text
 
         print(preset_text(preset), end="")
@@ -29,7 +29,7 @@ def fetch(
     count: Annotated[int | None, Option(help="How many of elsner's pairs.")] = None,
 ) -> None:
     """Download public data."""
-    with on_job() as (is_root, _):
+    with without_mpi() as (is_root, _):
         from fnlhpc.files.fetch import fetch as download
 
         if is_root:
@@ -48,10 +48,10 @@ def job(
     name: Annotated[str | None, Option(help="The job's name.")] = None,
     partition: str | None = None,
     account: str | None = None,
-    mpi: Annotated[str, Option(help="The value of srun's --mpi.")] = "pmi2",
+    mpi: Annotated[str | None, Option(help="srun's --mpi. By default, the site's.")] = None,
 ) -> None:
     """Print a SLURM script, with time and memory estimated from the configuration."""
-    with on_job():
+    with without_mpi():
         from fnlhpc.cluster.job import render_job
         from fnlhpc.config.load import load_config
         from fnlhpc.pipeline.counts import resolve_counts, resources_of
@@ -76,7 +76,7 @@ def job(
 
 def status(directory: Directory, as_json: Json = False) -> None:
     """Show a run's progress and the time left."""
-    with on_job():
+    with without_mpi():
         from fnlhpc.cluster.status import format_status, read_status
         from fnlhpc.store.directory import RunDirectory
 

@@ -18,6 +18,8 @@ TEMPLATES = ("mpi", "hybrid", "array", "debug")
 
 _TIME_MARGIN, _MEMORY_MARGIN = 2.0, 1.3
 _WARNING_S = 120  # how long before the time limit SLURM sends SIGUSR1
+_EARLIEST_WARNING_S = _WARNING_S + 60  # it may do so a minute early
+_MOST_IDLE_TURNS = 5  # pre-emptions in a row with nothing saved, after which a job gives up
 _HYBRID_THREADS, _ARRAY_TASKS = 8, 16
 
 
@@ -35,7 +37,7 @@ def render_job(
     name: str | None = None,
     partition: str | None = None,
     account: str | None = None,
-    mpi: str = "pmi2",
+    mpi: str | None = None,
 ) -> str:
     """Return a batch script that runs the configuration file or preset `source` into `out`.
 
@@ -45,7 +47,7 @@ def render_job(
     threads : of each rank or task. By default 1, or up to 8 for "hybrid".
     tasks : of the "array".
     minutes : the time limit, by default twice the estimate.
-    mpi : the value of srun's --mpi.
+    mpi : the value of srun's --mpi. By default the site's, or else the one that the library needs.
     """
     counts = {"nodes": nodes, "ranks-per-node": ranks_per_node, "threads": threads, "tasks": tasks}
     _check_options(template, {**counts, "minutes": minutes})
@@ -82,6 +84,8 @@ def render_job(
         minutes=minutes or 10 + math.ceil(_TIME_MARGIN * wall_s / 60),
         memory_mb=math.ceil(_MEMORY_MARGIN * ranks_per_node * rank_bytes / 2**20),
         warning_s=_WARNING_S,
+        earliest_warning_s=_EARLIEST_WARNING_S,
+        most_idle_turns=_MOST_IDLE_TURNS,
         exit_preempted=EXIT_PREEMPTED,
     )
 
@@ -90,8 +94,8 @@ def _check_options(template: str, counts: dict[str, int | None]) -> None:
     if template not in TEMPLATES:
         raise InputError(f"--template {template} is unknown. Use one of: {', '.join(TEMPLATES)}.")
     for option, count in counts.items():
-        # SLURM may warn a minute early, and a job warned at once would requeue without progress.
-        least = _WARNING_S // 60 + 3 if option == "minutes" else 1
+        # A job that is warned as soon as it starts can make no progress.
+        least = _EARLIEST_WARNING_S // 60 + 2 if option == "minutes" else 1
         if count is not None and count < least:
             raise InputError(f"--{option} is {count}. Give {least} or more, or leave it out.")
     if counts["tasks"] and template != "array":

@@ -18,13 +18,14 @@ def directive(script, name):
     return re.search(rf"^#SBATCH --{name}=(.*)", script, re.MULTILINE)[1]
 
 
-def run_script(folder, script, *, srun_status=0, state="RUNNING"):
+def run_script(folder, script, *, srun_status=0, state="RUNNING", left="2:00:00", **stand_ins):
     """Run a batch script against stand-ins for SLURM's commands, which print their arguments."""
     commands = {
         "srun": f'printf "%s\\n" "$@"; exit {srun_status}',
-        "squeue": f"echo {state}",
+        "squeue": f'case "$*" in *%L) echo {left};; *) echo {state};; esac',
         "scontrol": 'echo "scontrol $*"',
         "sbatch": 'echo "sbatch $*"; bash',
+        **stand_ins,
     }
     for name, body in commands.items():
         (folder / name).write_text(f"#!/bin/sh\n{body}\n")
@@ -32,8 +33,10 @@ def run_script(folder, script, *, srun_status=0, state="RUNNING"):
     job = {"JOB_ID": "9", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "0", "CPUS_PER_TASK": "1"}
     env = {f"SLURM_{key}": value for key, value in job.items()}
     env["PATH"] = f"{folder}:{os.environ['PATH']}"
-    result = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
-    return result.returncode, result.stdout.splitlines()
+    result = subprocess.run(
+        ["bash", "-c", script], cwd=folder, env=env, capture_output=True, text=True
+    )
+    return result.returncode, (result.stderr + result.stdout).splitlines()
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
@@ -76,6 +79,69 @@ def test_a_step_killed_after_a_signal_requeues(tmp_path, monkeypatch):
     witness.touch()
     code, words = run_script(tmp_path, render_job("demo", RESOURCES, out="run"), srun_status=137)
     assert (code, words[-1], witness.exists()) == (75, "scontrol requeue 9", False)
+
+
+@pytest.mark.parametrize("template", ["mpi", "hybrid", "array"])
+@pytest.mark.parametrize(
+    ("left", "saves", "requeued"),
+    [
+        ("1:58", "true", False),
+        ("0:09", "echo 1 >progress/0.json; echo 1 >config.toml; echo 1 >>job.log", False),
+        ("INVALID", "cp models.h5 new; mv new models.h5", False),  # every `run` writes it again
+        ("1:58", "echo 1 >learning_curve.json", True),
+        ("1:58", "echo 1 >statistics.h5", True),
+        ("1:58", "echo 1 >new; mv new chunks/pair-000/000000.h5", True),
+        ("9:08", "true", True),
+        ("1-00:01:58", "true", True),
+        ("UNLIMITED", "true", True),
+    ],
+)
+def test_a_job_out_of_time_requeues_only_after_progress(tmp_path, template, left, saves, requeued):
+    out = tmp_path / "run"
+    for name in ("setup.h5", "models.h5", "progress/0.json", "chunks/pair-000/000000.h5"):
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_text("0")
+    os.utime(out / "chunks" / "pair-000", (0, 0))
+    script = render_job("demo", RESOURCES, out=out, template=template)
+    code, lines = run_script(tmp_path, script, left=left, srun=f"cd run; {saves}; exit 75")
+    assert code == (75 if requeued else 1)
+    assert any(line.startswith("scontrol requeue") for line in lines) == requeued
+    assert any("time limit with no progress" in line for line in lines) != requeued
+
+
+def test_a_set_up_that_outlasts_the_limit_stops_the_job(tmp_path):
+    script = render_job("demo", RESOURCES, out=tmp_path / "run")
+    code, lines = run_script(tmp_path, script, left="1:30", srun="mkdir run; exit 75")
+    assert code == 1
+    assert "--minutes" in lines[0]
+
+
+def test_preemptions_requeue_until_five_in_a_row_save_nothing(tmp_path):
+    (tmp_path / "run").mkdir()
+    script = render_job("demo", RESOURCES, out=tmp_path / "run")
+    turns = [*["true"] * 4, "echo 1 >run/setup.h5", *["true"] * 5]
+    ends = [run_script(tmp_path, script, srun=f"{saves}; exit 75") for saves in turns]
+    assert [code for code, _ in ends] == [75] * 9 + [1]
+    assert "5 times in a row" in ends[-1][1][0]
+    assert not list(tmp_path.glob(".fnlhpc*"))
+
+
+@pytest.mark.parametrize("template", ["mpi", "hybrid"])
+@pytest.mark.parametrize(
+    ("site", "asked", "plugin", "options"),
+    [("pmix", None, "", []), ("none", None, "needed", []), ("none", "pmi2", "", ["--mpi=pmi2"])],
+)
+def test_the_sites_mpi_plugin_stands(tmp_path, monkeypatch, template, site, asked, plugin, options):
+    monkeypatch.setattr(sys, "executable", "python")
+    _, lines = run_script(
+        tmp_path,
+        render_job("demo", RESOURCES, out="run", template=template, mpi=asked),
+        srun='printf "%s\\n" "$SLURM_MPI_TYPE" "$@"',
+        scontrol=f"echo 'MpiDefault              = {site}'",
+        python="echo needed",
+    )
+    assert lines[0] == plugin
+    assert [word for word in lines if word.startswith("--mpi")] == options
 
 
 def test_limits_follow_the_layout():
