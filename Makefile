@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PACKAGES ?= --editable '.[dev]'
+VARIANTS := test-gcc8 test-openmpi test-oldest
 
-.PHONY: demo test lint bench install
+.PHONY: demo test $(VARIANTS) lint bench install
 
 demo: $(INSTALLED)
 	mkdir -p runs
@@ -11,8 +13,12 @@ demo: $(INSTALLED)
 	$(BIN)/mpiexec -n 2 $(BIN)/fnlhpc run runs/demo.toml --out runs/demo
 	@echo "The true f_NL is 150. The report is runs/demo/report.html."
 
+# Each worker takes whole files, whose tests share costly fixtures, and keeps to one core.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_ARGS)
+
+$(VARIANTS): test-%:
+	bash .ci/variant $*
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -28,5 +34,5 @@ install: $(INSTALLED)
 # Depends on ext/, so that an edited kernel never runs as its stale binary.
 $(INSTALLED): pyproject.toml setup.py $(wildcard ext/*)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet $(PACKAGES)
 	touch $@
