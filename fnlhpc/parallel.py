@@ -15,12 +15,11 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import metadata
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from fnlhpc.cluster.launcher import find_launcher, how_to_launch
+from fnlhpc.cluster.launcher import find_launcher, has_mpich_wheel, how_to_launch
 from fnlhpc.cluster.machine import allowed_cpus, cpu_quota
 from fnlhpc.cluster.signals import EXIT_PREEMPTED, PREEMPTED_MESSAGE, Preempted, on_preemption
 from fnlhpc.errors import InputError
@@ -233,7 +232,7 @@ def world() -> Communicator:
     if launcher is None:
         return SERIAL
     started = f"A launcher started several processes ({launcher.variable} is set), but"
-    if "SLURM_STEP_ID" in os.environ and any(metadata.distributions(name="mpich")):
+    if "SLURM_STEP_ID" in os.environ and has_mpich_wheel():
         # Under srun, that wheel's default transport (UCX) fails at random inside MPI_Init.
         os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
     try:

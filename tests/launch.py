@@ -8,15 +8,15 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fnlhpc.cluster.doctor import OVERSUBSCRIBE
+
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 # Open MPI, unlike MPICH, asks for leave to start more ranks than cores, or any as root. Unbound
 # ranks keep the tests that run side by side off each other's cores.
-OPEN_MPI_SETTINGS = {
+OPEN_MPI_SETTINGS = OVERSUBSCRIBE | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",  # version 4
     "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # version 5
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 os.environ.update(OPEN_MPI_SETTINGS)  # for the launches of `doctor` and the manual too

@@ -13,6 +13,11 @@ from fnlhpc.cluster.machine import memory_bytes
 from fnlhpc.errors import InputError
 
 _TIMEOUT_S = 30
+# Open MPI 4 and 5 would otherwise refuse two ranks in a shell that was given one task.
+OVERSUBSCRIBE = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,14 @@ def _mpiexec(library: str | None) -> Finding:
     trial = _try([launcher, "-n", "2", sys.executable, "-c", script])
     if trial.returncode == 0:
         return Finding("launcher", f"{launcher}, which joined 2 ranks")
-    last_words = "".join(trial.stderr.strip().splitlines()[-1:])
+    # Open MPI gives the cause first, under a rule of dashes, and Python gives it last.
+    lines = trial.stderr.strip().splitlines()
+    cause = "".join(lines[1:2] if trial.stderr.startswith("---") else lines[-1:])
     return Finding(
         "launcher",
         launcher,
         f"{launcher} did not join 2 ranks of {library}. Put that library's own mpiexec first on "
-        f"the PATH, or, beside a site's MPI, `pip uninstall mpich`. The trial said: {last_words}",
+        f"the PATH, or, beside a site's MPI, `pip uninstall mpich`. The trial said: {cause}",
     )
 
 
@@ -111,7 +118,12 @@ def _instruction_set() -> Finding:
 def _try(command: list[str]) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_TIMEOUT_S
+            command,
+            env=OVERSUBSCRIBE | os.environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(command, 1, "", f"nothing in {_TIMEOUT_S} s")

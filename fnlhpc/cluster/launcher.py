@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from importlib import metadata
 
 # SLURM_NTASKS is no evidence: it is set in the batch script too, where no ranks were started.
 _RANK_OF_SIZE = {
@@ -55,7 +56,12 @@ def _started_from_interactive_shell() -> bool:
         return True
 
 
-def srun_plugin(library: str | None) -> str:
+def has_mpich_wheel() -> bool:
+    """Return whether PyPI's MPICH is installed, which shadows the site's library."""
+    return any(metadata.distributions(name="mpich"))
+
+
+def usual_plugin(library: str | None) -> str:
     """Return the value of srun's --mpi that an MPI library, as `doctor` names it, usually needs."""
     return "pmix" if library and library.startswith("Open MPI") else "pmi2"
 
@@ -65,7 +71,7 @@ def how_to_launch(launcher: Launcher, library: str | None) -> str:
     if launcher.variable != "SLURM_STEP_NUM_TASKS":
         return "Use the mpiexec of the library that `fnlhpc doctor` shows."
     failed = "pmix" if "PMIX_RANK" in os.environ else "pmi2" if "PMI_RANK" in os.environ else None
-    plugin = srun_plugin(library)
+    plugin = usual_plugin(library)
     if plugin == failed:
         plugin = "pmi2" if failed == "pmix" else "pmix"
     return (

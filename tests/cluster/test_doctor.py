@@ -29,6 +29,16 @@ def test_the_launcher_of_another_mpi_and_a_wrong_instruction_set(tmp_path, monke
     assert f"{foreign} did not join 2 ranks" in problems["launcher"]
 
 
+def test_open_mpis_own_refusal_is_quoted(tmp_path, monkeypatch):
+    refusing = tmp_path / "mpiexec"
+    refusing.write_text(
+        "#!/bin/sh\nprintf '%s\\n' ----- 'Not as root.' Advice. ----- >&2; exit 1\n"
+    )
+    refusing.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert "The trial said: Not as root." in format_findings(diagnose())
+
+
 def test_a_launcher_without_a_library(monkeypatch):
     monkeypatch.setenv("MPI4PY_LIBMPI", "/nonexistent")
     assert "finds no library" in format_findings(diagnose())

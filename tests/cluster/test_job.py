@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fnlhpc.cluster import plugin
 from fnlhpc.cluster.job import TEMPLATES, render_job
 from fnlhpc.cluster.resources import estimate_resources
 from fnlhpc.config.load import load_config
@@ -128,20 +129,36 @@ def test_preemptions_requeue_until_five_in_a_row_save_nothing(tmp_path):
 
 @pytest.mark.parametrize("template", ["mpi", "hybrid"])
 @pytest.mark.parametrize(
-    ("site", "asked", "plugin", "options"),
-    [("pmix", None, "", []), ("none", None, "needed", []), ("none", "pmi2", "", ["--mpi=pmi2"])],
+    ("asked", "exported", "options"), [(None, "chosen-for-pmix", []), ("pmi2", "", ["--mpi=pmi2"])]
 )
-def test_the_sites_mpi_plugin_stands(tmp_path, monkeypatch, template, site, asked, plugin, options):
+def test_no_mpi_plugin_is_forced(tmp_path, monkeypatch, template, asked, exported, options):
     monkeypatch.setattr(sys, "executable", "python")
     _, lines = run_script(
         tmp_path,
         render_job("demo", RESOURCES, out="run", template=template, mpi=asked),
         srun='printf "%s\\n" "$SLURM_MPI_TYPE" "$@"',
-        scontrol=f"echo 'MpiDefault              = {site}'",
-        python="echo needed",
+        scontrol="echo 'MpiDefault              = pmix'",
+        python='echo "chosen-for-$3"',
     )
-    assert lines[0] == plugin
+    assert lines[0] == exported
     assert [word for word in lines if word.startswith("--mpi")] == options
+
+
+@pytest.mark.parametrize(
+    ("site", "library", "wheel", "expected"),
+    [
+        ("pmix", "Open MPI 5.0.8", False, "pmix"),
+        ("pmix_v4", "MPICH 4.3.0", False, "pmix_v4"),
+        ("cray_shasta", "MPICH 3.4.0", False, "cray_shasta"),
+        ("pmix", "MPICH 5.0.2", True, "pmi2"),
+        ("pmix", "Open MPI 5.0.8", True, "pmix"),
+        ("none", "Open MPI 5.0.8", False, "pmix"),
+        ("(null)", "MPICH 4.3.0", False, "pmi2"),
+    ],
+)
+def test_the_sites_plugin_stands_where_it_can_work(monkeypatch, site, library, wheel, expected):
+    monkeypatch.setattr(plugin, "has_mpich_wheel", lambda: wheel)
+    assert plugin.choose_plugin(site, library) == expected
 
 
 def test_limits_follow_the_layout():

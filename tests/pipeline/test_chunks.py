@@ -101,6 +101,7 @@ def test_damaged_statistics_are_gathered_again(directory):
 
 def test_chunks_of_another_setup_do_not_count(directory):
     simulate(directory)
+    directory.setup.unlink()
     directory.write_setup({}, {})
     assert len(simulate(directory)) == 46
 
