@@ -1,6 +1,7 @@
 """Configurations from TOML files, presets and dictionaries, and back to TOML."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib import resources
@@ -18,6 +19,10 @@ from fnlhpc.errors import InputError
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 _PRESETS = resources.files("fnlhpc") / "presets"
+# [2,9, 4,5] is valid TOML. Its uneven spaces give the decimal commas away.
+_DECIMAL_COMMAS = re.compile(
+    r"^[ \t]*\w+\s*=\s*\[(?=[^].]*,\s+\d)[\d\s,]*?(\d+,\d+)[\d\s,]*]", re.MULTILINE
+)
 
 
 def load_config(source: ConfigSource) -> Config:
@@ -78,6 +83,11 @@ def _parse(text: str, name: str, folder: Path) -> Config:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name}: {explain_syntax(error, text)}") from None
+    if slip := _DECIMAL_COMMAS.search(text):
+        raise InputError(
+            f"{name}: {slip[1]} in {slip[0].split()[0]} reads as two numbers; "
+            "write a decimal point, or put a space after every comma"
+        )
     return _validate(tables, name, folder)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from fnlhpc.config.values import (
+    Choice,
     Count,
     File,
     Frame,
@@ -101,11 +102,17 @@ class ChannelTable(Table):
     frame: Frame | None = None
     beam_fwhm_arcmin: Annotated[Number, Field(ge=0, le=3600)] | None = None
     beam: File | None = None
+    beam_table: Choice | None = None
+    beam_column: Choice | None = None
+    beam_form: Literal["b_l", "b_l^2"] | None = None
     pixel_window: bool = True
     noise_uk_arcmin: Annotated[Number, Field(ge=0, le=1e9)] | None = None
     sigma0: Annotated[Number, Field(gt=0, le=1e9)] | None = None
     variance: File | None = None
     noise_spectrum: File | None = None
+    noise_spectrum_table: Choice | None = None
+    noise_spectrum_column: Choice | None = None
+    noise_spectrum_unit: Literal["uK^2", "mK^2", "K^2", "dimensionless"] | None = None
     noise_spectrum_form: Literal["N_l", "D_l"] | None = None
     hits: File | None = None
     scan: Literal["ecliptic"] | None = None
@@ -124,7 +131,11 @@ class ChannelTable(Table):
             "scan": ("noise_uk_arcmin",),
             "sigma0": ("map", "hits"),
             "column": ("map",),
-            "noise_spectrum_form": ("noise_spectrum",),
+            **{f"beam_{part}": ("beam",) for part in ("table", "column", "form")},
+            **{
+                f"noise_spectrum_{part}": ("noise_spectrum",)
+                for part in ("table", "column", "unit", "form")
+            },
         }
         for key in self.given(*needs):
             if not self.given(*needs[key]):

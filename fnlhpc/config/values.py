@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
-from fnlhpc.files import conventions
+from fnlhpc.files import conventions, units
 
 
 class Table(BaseModel):
@@ -33,6 +33,12 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _name_or_number(value: Any) -> Any:
+    if not (isinstance(value, str) and value) and not (type(value) is int and value > 0):
+        raise ValueError(f"should be a name in quotes or a number from 1, not {value!r}")
     return value
 
 
@@ -75,7 +81,8 @@ Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 File = Annotated[Path, BeforeValidator(_file)]
 Pattern = Annotated[str, BeforeValidator(_pattern)]
-Unit = Annotated[str, _spelt(conventions.parse_unit, conventions.UNITS)]
+Unit = Annotated[str, _spelt(units.parse_unit, units.UNITS)]
 Ordering = Annotated[str, _spelt(conventions.parse_ordering, conventions.ORDERINGS)]
 Frame = Annotated[str, _spelt(conventions.parse_frame, conventions.FRAMES)]
+Choice = Annotated[str | int, BeforeValidator(_name_or_number)]
 Wavelet = Literal["matched", "smhw", "hw"]

@@ -1,4 +1,4 @@
-"""Simulated a_lm in Elsner & Wandelt's layout: HEALPix a_lm tables of ΔT/T."""
+"""Simulated a_lm in Elsner & Wandelt's layout: HEALPix a_lm tables, of ΔT/T by default."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.files import tables
+from fnlhpc.files import tables, units
 
 # The sky's rms ΔT/T is 4e-5, and in kelvin it is only 2.7 times that: just mK and µK can be told.
 _LARGEST_RMS = 2e-3
@@ -18,12 +18,17 @@ def read_alm_uk(path: str | os.PathLike[str], *, lmax: int, t_cmb_k: float) -> n
     with tables.open_fits(path) as hdus:
         table = tables.first_table(hdus, path)
         names = table.columns.names[:3]
-        if len(names) < 3 or str(names[0]).upper() != "INDEX":
+        if len(names) < 3 or not names[0].upper().startswith("INDEX"):
             raise InputError(
                 f"{path}: the columns are not INDEX, REAL and IMAG; "
                 "give a_lm as healpy.write_alm writes them"
             )
         index, real, imaginary = (tables.read_column(table, name, path) for name in names)
+        label = tables.column_unit(table, names[1], hdus[0].header)
+    unit = units.parse_unit(label)
+    if unit is None and not units.is_dimensionless(label or "1"):
+        raise InputError(f"{path}: the unit {label!r} is unknown; give ΔT/T, K, mK or uK")
+    to_uk = units.MICROKELVIN_PER[unit] if unit else t_cmb_k * 1e6
     # INDEX is l² + l + m + 1.
     l = np.sqrt(np.maximum(index - 1.0, 0)).astype(np.int64)
     m = index.astype(np.int64) - 1 - l * (l + 1)
@@ -40,9 +45,9 @@ def read_alm_uk(path: str | os.PathLike[str], *, lmax: int, t_cmb_k: float) -> n
             f"{path}: {missing} a_lm up to lmax = {lmax} are missing or not finite; "
             "give every m from 0 to l"
         )
-    if (rms := np.sqrt(np.sum(np.abs(alm) ** 2) / (2 * np.pi))) > _LARGEST_RMS:
+    if not unit and (rms := np.sqrt(np.sum(np.abs(alm) ** 2) / (2 * np.pi))) > _LARGEST_RMS:
         raise InputError(
             f"{path}: the sky's rms is {rms:.2g}, too large for ΔT/T; "
-            "divide the a_lm by the CMB temperature"
+            "state their unit in TUNIT2, or divide them by the CMB temperature"
         )
-    return (alm * (t_cmb_k * 1e6)).astype(np.complex64)
+    return (alm * to_uk).astype(np.complex64)

@@ -3,7 +3,8 @@
 import gzip
 import io
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from astropy.io import fits
 
 from fnlhpc.errors import InputError
-from fnlhpc.files import conventions, tables
+from fnlhpc.files import conventions, tables, units
 from fnlhpc.files.grid import nside_of
 from fnlhpc.store.atomic import write_atomically
 
@@ -20,6 +21,8 @@ MAX_FILE_NSIDE = 8192
 TEMPERATURE_COLUMNS = ("TEMPERATURE", "I_STOKES", "T", "I", "TEMP", "SIGNAL", "INTENSITY")
 
 _MOCK_KEY = "FNLMOCK"
+_FRAME_CARDS = ("COORDSYS", "SKYCOORD", "COORD", "COORDS", "COORDTYP")
+_POLARISATION = re.compile(r"([QU]|QQ|UU)(_.*)?", re.IGNORECASE)
 # HEALPix marks a missing pixel with -1.6375e30. This catches it after a cast or a unit change too.
 _LARGEST_VALUE = np.float64(1e20)
 
@@ -33,13 +36,14 @@ class MapHeader:
     ordering: str | None
     frame: str | None
     units: dict[str, str]
+    bad_values: tuple[float, ...]
     is_mock: bool
 
     def choose_column(self, usual: Sequence[str], *, named: str | None = None, fix: str) -> str:
         """Return the `named` column, or else the first of the `usual` ones, or the only one."""
         names = list(self.units)
         column = tables.find_column(names, usual if named is None else [named])
-        if column is None and named is None and len(names) == 1:
+        if named is None and len(names) == 1 and not _POLARISATION.fullmatch(names[0]):
             return names[0]
         if column is None:
             raise InputError(
@@ -63,40 +67,43 @@ class MapHeader:
     def choose_unit(self, column: str, given: str | None, *, key: str) -> str:
         """Return a temperature column's unit, or the one given by `key`. They must not disagree."""
         text = self.units[column]
-        stated = conventions.parse_unit(text)
-        if conventions.is_other_quantity(text):
+        stated = units.parse_unit(text)
+        if units.is_other_quantity(text):
             raise InputError(
                 f"{self.path}: the unit {text!r} is not a thermodynamic temperature; "
                 "convert the map to K_CMB"
             )
-        if stated and given and stated != given:
+        if given and stated != given and (stated or units.units_in_prose(text)):
             raise InputError(
                 f"{self.path}: the header's unit is {text!r} but {key} says {given}; "
                 f"remove {key}, or correct the header"
             )
         if (unit := stated or given) is None:
             cause = f"the header's unit {text!r} is unknown" if text else "the header has no unit"
-            raise InputError(f"{self.path}: {cause}; set {key} to {conventions.UNITS}")
+            raise InputError(f"{self.path}: {cause}; set {key} to {units.UNITS}")
         return unit
 
 
 def read_header(path: Path) -> MapHeader:
     """Return the description of the map in a FITS file's first table."""
     with tables.open_fits(path) as hdus:
-        table = tables.first_table(hdus, path)
+        table, primary = tables.first_table(hdus, path), hdus[0].header
 
-        def card(*keys: str) -> Any:
-            found = (header.get(key) for header in (table.header, hdus[0].header) for key in keys)
-            return next((value for value in found if value not in (None, "")), "")
+        def cards(*keys: str) -> dict[str, str]:
+            """Return what these cards state, by their lines in a message."""
+            texts = ((key, tables.card(h, key)) for h in (table.header, primary) for key in keys)
+            return {f"{key} = {text}": text for key, text in texts if text}
 
-        index = _index_column(table)
+        names = [name for name in table.columns.names if name != _index_column(table)]
+        bad = cards("BAD_DATA", "BLANK").items()
         return MapHeader(
             path=path,
-            nside=_nside(table, card("NSIDE"), path),
-            ordering=conventions.parse_ordering(str(card("ORDERING"))),
-            frame=conventions.parse_frame(str(card("COORDSYS", "SKYCOORD"))),
-            units={c.name: str(c.unit or card("BUNIT")) for c in table.columns if c.name != index},
-            is_mock=card(_MOCK_KEY) is True,
+            nside=_nside(table, next(iter(cards("NSIDE").values()), ""), path),
+            ordering=_understand(cards("ORDERING"), conventions.parse_ordering, path),
+            frame=_understand(cards(*_FRAME_CARDS), conventions.parse_frame, path),
+            units={name: tables.column_unit(table, name, primary) for name in names},
+            bad_values=tuple(_understand({line: text}, _number, path) for line, text in bad),
+            is_mock=table.header.get(_MOCK_KEY) is True,
         )
 
 
@@ -113,13 +120,16 @@ def read_pixels(header: MapHeader, column: str) -> np.ndarray:
         if pixels is not None and pixels.size and not 0 <= pixels.min() <= pixels.max() < npix:
             raise InputError(
                 f"{path}: {index} holds pixels that NSIDE = {header.nside} does not have; "
-                "correct the header"
+                "correct NSIDE or INDXSCHM"
             )
         start = 0
         for block in tables.column_blocks(table, column, path):
             rows = slice(start, start + block.size)
             values[rows if pixels is None else pixels[rows]] = _bad_to_nan(block)
             start += block.size
+        scale, zero = table.columns[column].bscale or 1, table.columns[column].bzero or 0
+    for bad in header.bad_values:  # writers give it before scaling or after
+        values[np.isin(values, _bad_to_nan(np.array([bad, bad * scale + zero])))] = np.nan
     return values
 
 
@@ -189,11 +199,30 @@ def _bad_to_nan(values: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) < _LARGEST_VALUE, values, np.nan).astype(np.float32, copy=False)
 
 
+def _understand(cards: dict[str, str], parse: Callable[[str], Any], path: Path) -> Any:
+    """Return the one meaning of these cards, or None if there are none."""
+    meanings = set(map(parse, cards.values()))
+    if None in meanings or len(meanings) > 1:
+        raise InputError(
+            f"{path}: the header's {' and '.join(cards)} has no single known meaning; correct it"
+        )
+    return next(iter(meanings), None)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
 def _index_column(table: fits.BinTableHDU) -> str | None:
-    """Return the column of pixel numbers, which a partial-sky file has."""
-    if str(table.header.get("INDXSCHM")).strip().upper() == "EXPLICIT":
-        return table.columns.names[0]
-    return tables.find_column(table.columns.names, ["PIXEL"])
+    """Return the column of pixel numbers. Some full-sky files say EXPLICIT, and have none."""
+    names = table.columns.names
+    may_be_first = len(names) > 1 and not tables.find_column(names[:1], TEMPERATURE_COLUMNS)
+    if may_be_first and tables.card(table.header, "INDXSCHM").upper() == "EXPLICIT":
+        return tables.find_column(names, ["PIXEL", names[0]])
+    return tables.find_column(names, ["PIXEL"])
 
 
 def _length(table: fits.BinTableHDU, column: str) -> int:
@@ -201,8 +230,8 @@ def _length(table: fits.BinTableHDU, column: str) -> int:
 
 
 def _nside(table: fits.BinTableHDU, stated: Any, path: Path) -> int:
-    if not table.columns.names or None in table.columns.names:
-        raise InputError(f"{path}: the table's columns have no names; give each a TTYPE")
+    if not table.columns.names:
+        raise InputError(f"{path}: the table has no columns; give a HEALPix map")
     stated = int(stated) if str(stated).strip().isdecimal() else None
     if _index_column(table):
         npix, cause = 12 * (stated or 0) ** 2, f"a partial-sky map with NSIDE = {stated}"

@@ -1,5 +1,7 @@
 """Mask files: boolean, integer or apodised, at any resolution."""
 
+from pathlib import Path
+
 import numpy as np
 
 from fnlhpc.errors import InputError
@@ -12,41 +14,32 @@ MIN_F_SKY = 0.01
 _RINGING = 0.1
 
 
-def read_mask(
-    header: MapHeader,
-    *,
-    nside: int,
-    threshold: float,
-    column: str | None = None,
-    ordering: str | None = None,
-) -> np.ndarray:
-    """Return the (12 nside²,) boolean RING mask, true where a pixel is kept.
-
-    A pixel of the file is kept where its value reaches `threshold`, and a larger pixel only where
-    all its children are. So nothing that the file masks leaks into a map brought down with it.
-    """
-    ordering = header.choose_ordering(ordering, key="sky.mask_ordering")
-    values = _read_weights(header, column)
+def read_mask(header: MapHeader, *, threshold: float, column: str | None = None) -> np.ndarray:
+    """Return the file's (npix,) pixels in its own order, true where they reach `threshold`."""
+    usual = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
+    name = header.choose_column(usual, named=column, fix="set sky.mask_column")
+    values = read_pixels(header, name)
+    # Some WMAP masks are in N_OBS, beside a TEMPERATURE of zeros.
+    if not column and not values.any() and (counts := find_column(list(header.units), ["N_OBS"])):
+        values = read_pixels(header, counts)
     if np.any(values < -_RINGING) or np.any(values > 1 + _RINGING):
         raise InputError(
             f"{header.path}: values run from {np.nanmin(values):g} to {np.nanmax(values):g}; "
             "give a mask from 0 (masked) to 1 (kept), or set sky.mask_column"
         )
-    kept = values >= np.float32(threshold)
+    return values >= np.float32(threshold)
+
+
+def regrid_mask(kept: np.ndarray, path: Path, *, ordering: str, nside: int) -> np.ndarray:
+    """Return the (12 nside²,) boolean RING mask, which keeps a pixel only with all its children.
+
+    So nothing that the file masks leaks into a map brought down with it.
+    """
     mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.min(axis=1))
     if mask.mean() < MIN_F_SKY:
         raise InputError(
-            f"{header.path}: the mask is {'nearly ' if mask.any() else ''}empty: it keeps "
+            f"{path}: the mask is {'nearly ' if mask.any() else ''}empty: it keeps "
             f"{mask.mean():.2%} of the sky at nside {nside}, and {MIN_F_SKY:.0%} is the least; "
-            f"kept pixels must be 1 (at least sky.mask_threshold = {threshold:g})"
+            "kept pixels must be 1, or at least sky.mask_threshold"
         )
     return mask
-
-
-def _read_weights(header: MapHeader, named: str | None) -> np.ndarray:
-    usual = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
-    column = header.choose_column(usual, named=named, fix="set sky.mask_column")
-    values = read_pixels(header, column)
-    # Some WMAP masks are in N_OBS, beside a TEMPERATURE of zeros.
-    counts = find_column(list(header.units), ["N_OBS"])
-    return read_pixels(header, counts) if counts and not named and not values.any() else values

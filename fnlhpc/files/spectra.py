@@ -1,162 +1,174 @@
-"""Beams and noise spectra: functions of l in text or FITS files."""
+"""Beams and noise spectra, judged at the multipoles in use."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.files import conventions, tables
-from fnlhpc.files.text import read_table
+from fnlhpc.files import units
+from fnlhpc.files.curves import Curve, is_named, read_curve
 
-_FITS_NAME = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
-_MULTIPOLE_COLUMNS = ("L", "ELL", "ℓ", "MULTIPOLE")
-_BEAM_COLUMNS = ("INT_BEAM", "BEAM", "B_L", "BL", "B_ELL", "TEMPERATURE", "T", "TT")
-_NOISE_COLUMNS = ("N_L", "NL", "N_ELL", "NOISE", "TEMPERATURE", "TT", "C_L", "CL", "D_L", "DL")
-_SAYS_DL = re.compile(r"\bD_?(l|ell|ℓ)(\b|_)|l\s*\*?\s*\(\s*(el)?l\s*\+\s*1\s*\)", re.IGNORECASE)
-_SQUARED_UNIT = re.compile(
-    r"(?<![^\W_]|\ufffd)(?:(?:micro|milli|mu)[ -]?|[a-zµμ])?K(?:elvin|_?CMB|_?cmb|_?RJ)?"
-    r"\)?(?:\^|\*\*)?[2²\ufffd]"
+_BEAM_COLUMNS = ("intbeam", "(beam|bls?)(tt?)?|btt?", "temperature|tt?")
+_NOISE_COLUMNS = (
+    "(nls?|noise)(tt?)?|ntt?",
+    "temperature(cl)?|(cls?|c)?tt?|cls?",
+    "dls?(tt)?|dtt",
 )
-# White noise written as D_l grows as l². No N_l of a map grows by a tenth of that.
-_DL_GROWTH = 0.1
+_SAYS_DL = re.compile(
+    r"\bD_?\\?(l|ell|ℓ|tt)(\b|_|tt)|(l|ℓ)\s*\*?\s*\(\s*\\?(l|ell|ℓ)\s*\+\s*1\s*\)", re.IGNORECASE
+)
+_SAYS_SQUARED = re.compile(
+    r"\b(b_?\\?(l|ell|ℓ|\(l\))?|beam)[)|]?(\^2|\*\*2|[²\ufffd]|[ _]?sq)|\bb_?l_?2\b|\bw_?(el)?l\b"
+    r"|squared beam",
+    re.IGNORECASE,
+)
+_UK2_PER = {"uK^2": 1.0, "mK^2": 1e6, "K^2": 1e12, "dimensionless": 2.7255e6**2}
+# From 0.2 µK·arcmin to far above COBE. A level in K², read as µK², falls below.
+_PLAUSIBLE_NOISE_UK2 = (3e-9, 1e6)
 
 
-@dataclass(frozen=True)
-class Curve:
-    """A file's values from l = 0, zero below its first multipole, and the text that labels them."""
+def read_beam(
+    path: Path,
+    *,
+    lmax: int,
+    lmin: int = 2,
+    nside: int = 0,
+    form: str | None = None,
+    table: str | int | None = None,
+    column: str | int | None = None,
+) -> np.ndarray:
+    """Return b_l from l = 0 to the end of the file, checked to be positive from `lmin` to `lmax`.
 
-    values: np.ndarray
-    label: str
-
-
-def read_beam(path: Path, *, lmax: int) -> np.ndarray:
-    """Return b_l from l = 0 to the end of the file, checked to be positive up to `lmax`."""
-    beam = _read_curve(path, _BEAM_COLUMNS).values
+    `form` is "b_l", "b_l^2", or None for b_l unless the file says otherwise.
+    """
+    curve = read_curve(path, _BEAM_COLUMNS, key="beam", table=table, column=column)
+    label = curve.name if is_named(curve.name, *_BEAM_COLUMNS) else curve.name + " " + curve.heading
+    if any(units.parse_unit(unit, power=2) for unit in units.units_in_prose(curve.unit or label)):
+        raise InputError(f"{path}: its unit is a squared temperature, as no beam's is; give b_l")
+    if form is None and _SAYS_SQUARED.search(re.sub("[${}]", "", f"{label} {curve.unit}")):
+        raise InputError(
+            f'{path}: the header speaks of a squared beam; set beam_form to "b_l^2" or "b_l"'
+        )
+    beam = _fill(curve.values, path, lmin=lmin, lmax=max(lmax, 3 * nside - 1))
     if beam.size <= lmax:
         raise InputError(
             f"{path}: the beam ends at l = {beam.size - 1}, before lmax = {lmax}; "
             "lower sky.lmax, or give a longer beam"
         )
-    if not 0.8 < beam[2] < 1.2:
+    if (bad := lmin + np.flatnonzero(beam[lmin : lmax + 1] <= 0)).size:
         raise InputError(
-            f"{path}: the beam is {beam[2]:g} at l = 2; give b_l normalised to 1 at low l"
+            f"{path}: the beam is {beam[bad[0]]:g} at l = {bad[0]}, and must be positive from "
+            f"lmin = {lmin} to lmax = {lmax}; raise sky.lmin or lower sky.lmax"
         )
     beam[:2] = np.where(beam[:2] > 0, beam[:2], beam[2])
-    if (bad := np.flatnonzero(beam[: lmax + 1] <= 0)).size:
-        raise InputError(
-            f"{path}: the beam is {beam[bad[0]]:g} at l = {bad[0]}, and must be positive up to "
-            f"lmax = {lmax}; lower sky.lmax"
-        )
-    return beam
+    beam = np.sqrt(np.maximum(beam, 0)) if form == "b_l^2" else beam
+    return beam / _beam_scale(beam, path, has_low_l=bool(np.isfinite(curve.values[2])))
 
 
-def read_noise_spectrum_uk2(path: Path, *, nside: int, form: str | None = None) -> np.ndarray:
+def read_noise_spectrum_uk2(
+    path: Path,
+    *,
+    nside: int,
+    lmin: int = 2,
+    form: str | None = None,
+    unit: str | None = None,
+    table: str | int | None = None,
+    column: str | int | None = None,
+) -> np.ndarray:
     """Return N_l in µK² from l = 0 to the end of the file, which is at least 3 nside - 1.
 
     `form` is "N_l", "D_l" for l(l+1) N_l / 2π, or None for N_l unless it looks like D_l.
     """
-    curve = _read_curve(path, _NOISE_COLUMNS)
-    spectrum = curve.values * conventions.MICROKELVIN_PER[_stated_unit(curve, path)] ** 2
+    curve = read_curve(path, _NOISE_COLUMNS, key="noise_spectrum", table=table, column=column)
+    values, l = curve.values * _UK2_PER[_unit(curve, unit, path)], np.arange(curve.values.size)
+    if (bad := l[(values < 0) & (l >= lmin) & (l < 3 * nside)]).size:
+        raise InputError(f"{path}: the noise spectrum is negative at l = {bad[0]}; smooth it")
+    values[~np.isfinite(values) | (values < 0)] = np.nan
+    if form == "D_l":
+        values = 2 * np.pi * values / np.maximum(l * (l + 1), 1) * (l > 0)
+    values[:2] = np.nan_to_num(values[:2])
+    spectrum = _fill(values, path, lmin=lmin, lmax=3 * nside - 1)
     if spectrum.size < 3 * nside:
         raise InputError(
             f"{path}: the noise spectrum ends at l = {spectrum.size - 1}, but maps at nside "
             f"{nside} hold noise up to l = {3 * nside - 1}; extend it (with zeros, if the map has "
             "no noise there)"
         )
-    if (bad := np.flatnonzero(spectrum < 0)).size:
-        raise InputError(f"{path}: the noise spectrum is negative at l = {bad[0]}; smooth it")
-    if form is None and (_SAYS_DL.search(curve.label) or _grows_like_dl(spectrum[: 3 * nside])):
+    label = re.sub("[${}]", "", f"{curve.name} {curve.heading}")
+    if form is None and (_SAYS_DL.search(label) or _grows_like_dl(values[: 3 * nside])):
         raise InputError(
             f"{path}: this looks like D_l = l(l+1) N_l / 2π, by its header or its growth; "
             'set noise_spectrum_form to "D_l" or "N_l"'
         )
-    if form == "D_l":
-        l = np.arange(spectrum.size)
-        return 2 * np.pi * spectrum / np.maximum(l * (l + 1), 1) * (l > 0)
+    if unit is None:
+        _require_plausible(spectrum[lmin : 3 * nside], path)
     return spectrum
 
 
-def _stated_unit(curve: Curve, path: Path) -> str:
-    without_latex = re.sub(r"[${}]|\\(rm|mathrm|,)\s*", "", curve.label)
-    units = set(map(conventions.parse_squared_unit, _SQUARED_UNIT.findall(without_latex)))
-    if len(units) > 1 or None in units:
+def _fill(values: np.ndarray, path: Path, *, lmin: int, lmax: int) -> np.ndarray:
+    """Refuse a gap from `lmin` to `lmax`. One elsewhere takes the next value that is known."""
+    known = np.flatnonzero(np.isfinite(values))
+    l = np.arange(known.max(initial=-1) + 1)
+    if (missing := np.setdiff1d(l[lmin : lmax + 1], known)).size:
+        start = known[known >= 2][0]
+        fix = f"set sky.lmin = {start}, or " if start > lmin else ""
         raise InputError(
-            f"{path}: the header does not give one clear unit; "
-            "write just one of uK^2, mK^2 and K^2 in it"
+            f"{path}: l = {missing[0]} has no finite value; {fix}give one for every l, unbinned"
         )
-    return next(iter(units), None) or "uK"
+    return values[known[np.searchsorted(known, l)]]
 
 
-def _grows_like_dl(spectrum: np.ndarray) -> bool:
-    """Compare l = 2 to 6 with multipoles ten times higher, which a beam has hardly touched."""
-    low, high = spectrum[2:7], spectrum[20:70]
-    return bool(np.median(high) > _DL_GROWTH * 100 * np.median(low) > 0)
+def _beam_scale(beam: np.ndarray, path: Path, *, has_low_l: bool) -> float:
+    """Return b_0 for a beam in other units, such as steradians, and 1 for any other."""
+    peak = beam.max()
+    is_plain_beam = has_low_l and beam[:3].min() > 0.95 * peak  # a filter is small at low l
+    if 0.8 < beam[2] < 1.2 or (0.8 if is_plain_beam else 0.1) < peak < 1.2:
+        return 1.0
+    # Nearer to 1, the factor may be a gain that the map shares.
+    if is_plain_beam and beam[-1] < beam[0] and not 0.1 < peak < 10:
+        return float(beam[0])
+    raise InputError(f"{path}: the beam peaks at {peak:g}; give b_l normalised to 1")
 
 
-def _read_curve(path: Path, usual: Sequence[str]) -> Curve:
-    tables.require_file(path)
-    read = _fits_columns if _FITS_NAME.search(path.name) else _text_columns
-    multipoles, values, label = read(path, usual)
-    if multipoles is None:
-        multipoles = np.arange(values.size)
-    order = np.argsort(multipoles, kind="stable")
-    multipoles, values = multipoles[order], values[order]
-    if not values.size or multipoles[0] not in (0, 1, 2):
+def _unit(curve: Curve, given: str | None, path: Path) -> str:
+    """Return the unit that the file states, or else the key's, or else µK²."""
+    labels = [curve.unit] if curve.unit else units.units_in_prose(f"{curve.name} {curve.heading}")
+    stated = set(map(_unit_name, labels))
+    known = stated & set(_UK2_PER)
+    if any(map(units.is_other_quantity, stated)) or (given and known and given not in known):
         raise InputError(
-            f"{path}: the multipoles do not start at 0, 1 or 2; give two columns, l and its value"
+            f"{path}: the header's unit is {' or '.join(labels)}, not {given or 'K_CMB^2'}; "
+            "convert the values, or correct the header or noise_spectrum_unit"
         )
-    if (gaps := np.flatnonzero(np.diff(multipoles) != 1)).size:
+    if given is None and (len(stated) > 1 or stated != known):
         raise InputError(
-            f"{path}: l = {multipoles[gaps[0]]:g} is followed by {multipoles[gaps[0] + 1]:g}; "
-            "give one row for every l, unbinned, with l first and points as decimal marks"
+            f"{path}: the header does not give one clear unit of N_l ({', '.join(labels)}); "
+            f"if the values are in one of {', '.join(_UK2_PER)}, set noise_spectrum_unit"
         )
-    values = np.concatenate([np.zeros(int(multipoles[0])), values])
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        raise InputError(f"{path}: the value at l = {bad[0]} is {values[bad[0]]}; give a number")
-    return Curve(values, label)
+    return given or next(iter(stated), "uK^2")
 
 
-def _choose(names: Sequence[str], usual: Sequence[str]) -> tuple[int | None, int | None]:
-    """Return the positions of the multipoles and of the values, where the names tell."""
-    multipoles = tables.find_column(names, _MULTIPOLE_COLUMNS)
-    values = tables.find_column(names, usual)
-    at = None if multipoles is None else names.index(multipoles)
-    if values is not None:
-        return at, names.index(values)
-    return (None, None) if at is None or at + 1 == len(names) else (at, at + 1)
+def _unit_name(label: str) -> str:
+    if name := units.parse_unit(label, power=2):
+        return f"{name}^2"
+    return "dimensionless" if units.is_dimensionless(label) else label
 
 
-def _text_columns(path: Path, usual: Sequence[str]) -> tuple[np.ndarray | None, np.ndarray, str]:
-    table = read_table(path)
-    columns = table.values.T
-    if len(columns) == 1:
-        if np.all(np.diff(columns[0]) == 1):
-            raise InputError(f"{path}: only l reads as numbers; put plain values beside it")
-        return None, columns[0], table.heading
-    multipoles, values = _choose(table.names, usual)
-    if multipoles is None or values is None:
-        multipoles, values = 0, values or 1
-    return columns[multipoles], columns[values], table.heading
+def _require_plausible(spectrum_uk2: np.ndarray, path: Path) -> None:
+    lowest, highest = _PLAUSIBLE_NOISE_UK2
+    # Smoothing empties the high multipoles, and the atmosphere fills the lowest.
+    level = np.quantile(spectrum_uk2[spectrum_uk2 > 0], 0.8) if spectrum_uk2.any() else lowest
+    if not lowest <= level <= highest:
+        raise InputError(
+            f"{path}: N_l reads as about {level:.2g} µK², which no instrument has; "
+            f"set noise_spectrum_unit to the file's unit, one of {', '.join(_UK2_PER)}"
+        )
 
 
-def _fits_columns(path: Path, usual: Sequence[str]) -> tuple[np.ndarray | None, np.ndarray, str]:
-    with tables.open_fits(path) as hdus:
-        # Planck keeps the beam in a second table, after the map.
-        for table in tables.tables(hdus):
-            names = table.columns.names
-            multipoles, values = _choose(names, usual)
-            if "ORDERING" in table.header or (values is None and len(names) != 1):
-                continue
-            column = table.columns[values or 0]
-            return (
-                None if multipoles is None else tables.read_column(table, names[multipoles], path),
-                tables.read_column(table, column.name, path),
-                f"{column.name} {column.unit or ''}",
-            )
-    raise InputError(
-        f"{path}: no table over l with one column, or a column named {', '.join(usual)}; "
-        "give such a file, whole, or text"
-    )
+def _grows_like_dl(values: np.ndarray) -> bool:
+    """White noise written as D_l grows as l². No N_l of a map grows as l from its first rows."""
+    l = 2 + np.flatnonzero(np.isfinite(values[2:]))
+    low, high = l[:5], l[l >= min(10 * l[0], l[-1] - 3)][:50]
+    growth = 10 if l[0] == 2 else max(np.median(high) / np.median(low), 2)
+    return bool(np.median(values[high]) > growth * np.median(values[low]) > 0)

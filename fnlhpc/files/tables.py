@@ -14,6 +14,8 @@ from fnlhpc.errors import InputError
 from fnlhpc.files.datasets import missing_file_fix
 
 _BLOCK_BYTES = 1 << 22
+# What HEALPix and its users write in a card that they have nothing for.
+_UNSTATED = ("unknown", "none", "n/a", "na", "-")
 
 
 def require_file(path: Path) -> None:
@@ -42,7 +44,13 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
 
 def tables(hdus: fits.HDUList) -> Iterator[fits.BinTableHDU]:
     """Yield the file's tables, binary and ASCII, reading no further than asked."""
-    return (hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU))
+    for hdu in hdus:
+        for entry in hdu.header.cards:
+            entry.verify("silentfix+ignore")  # such as text without its quotes
+        if isinstance(hdu, fits.BinTableHDU | fits.TableHDU):
+            for n in range(1, hdu.header["TFIELDS"] + 1):
+                hdu.header[f"TTYPE{n}"] = str(hdu.header.get(f"TTYPE{n}") or f"COLUMN{n}")
+            yield hdu
 
 
 def first_table(hdus: fits.HDUList, path: Path) -> fits.BinTableHDU:
@@ -53,6 +61,19 @@ def first_table(hdus: fits.HDUList, path: Path) -> fits.BinTableHDU:
             "give a whole HEALPix FITS file"
         )
     return table
+
+
+def card(header: fits.Header, key: str) -> str:
+    """Return a card's value as text, or "" where it states nothing."""
+    text = str(header.get(key)).strip()
+    return "" if text.casefold() in _UNSTATED else text
+
+
+def column_unit(table: fits.BinTableHDU, name: str, primary: fits.Header) -> str:
+    """Return a column's TUNIT or the file's BUNIT, or "". TEMPTYPE may make it an antenna's."""
+    unit = card(table.header, f"TUNIT{table.columns.names.index(name) + 1}")
+    unit = unit or card(table.header, "BUNIT") or card(primary, "BUNIT")
+    return f"{unit} antenna" if card(table.header, "TEMPTYPE").upper() == "ANTENNA" else unit
 
 
 def find_column(names: Sequence[str], wanted: Sequence[str]) -> str | None:

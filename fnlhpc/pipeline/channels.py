@@ -4,23 +4,28 @@ A finer map is brought down by averaging each pixel's children, so its beam and 
 brought down here to what that average holds.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from fnlhpc.config.schema import ChannelTable
 from fnlhpc.errors import InputError
-from fnlhpc.files import conventions
+from fnlhpc.files import units
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, read_header, read_pixels
 from fnlhpc.files.spectra import read_beam, read_noise_spectrum_uk2
 from fnlhpc.files.tables import find_column
+from fnlhpc.pipeline.pixel_checks import require_ordering
 from fnlhpc.sky.instrument import Channel, kept_mean
 from fnlhpc.sky.pixel_window import pixel_window
 from fnlhpc.sky.standin import ecliptic_hits
 
 _HITS_COLUMNS = ("N_OBS", "HITS", "HIT", "NHITS", "NOBS")
 _VARIANCE_COLUMNS = ("II_COV", "VARIANCE", "VAR", "II")
+_NAMES_A_WEIGHT = re.compile("ivar|inv|weight|wgt|hit|obs", re.IGNORECASE)
+_NAMES_A_DISPERSION = re.compile("(rms|sigma|std|err)(?!.*2)", re.IGNORECASE)
 _SPHERE_ARCMIN2 = 4 * np.pi * (180 * 60 / np.pi) ** 2
 # With no noise to hide it, a signal fainter than this is lost in float32 rounding.
 _FAINTEST_NOISELESS_BEAM = 1e-5
@@ -51,9 +56,35 @@ class ChannelFiles:
         if self.table.unit is None:
             raise InputError(
                 f"{self.key}: sigma0 and variance are in the map's unit, and there is no map; "
-                f"set {self.key}.unit to {conventions.UNITS}"
+                f"set {self.key}.unit to {units.UNITS}"
             )
         return self.table.unit
+
+    def read_beam(self, path: Path, *, nside: int, lmin: int, lmax: int) -> np.ndarray:
+        """Return b_l from l = 0, as the channel's keys describe its file."""
+        table = self.table
+        return read_beam(
+            path,
+            nside=nside,
+            lmin=lmin,
+            lmax=lmax,
+            form=table.beam_form,
+            table=table.beam_table,
+            column=table.beam_column,
+        )
+
+    def read_noise_uk2(self, path: Path, *, nside: int, lmin: int, form: str | None) -> np.ndarray:
+        """Return N_l from l = 0, as the channel's keys describe its file."""
+        table = self.table
+        return read_noise_spectrum_uk2(
+            path,
+            nside=nside,
+            lmin=lmin,
+            form=form,
+            unit=table.noise_spectrum_unit,
+            table=table.noise_spectrum_table,
+            column=table.noise_spectrum_column,
+        )
 
 
 @dataclass(frozen=True)
@@ -74,7 +105,9 @@ def open_channel(table: ChannelTable, number: int) -> ChannelFiles:
     return ChannelFiles(table, f"channel[{number}]", sky, pattern)
 
 
-def load_channel(files: ChannelFiles, *, nside: int, lmax: int, mask: np.ndarray) -> Channel:
+def load_channel(
+    files: ChannelFiles, *, nside: int, lmin: int, lmax: int, mask: np.ndarray
+) -> Channel:
     """Return the channel as the simulations need it."""
     table = files.table
     spectrum = None
@@ -82,9 +115,9 @@ def load_channel(files: ChannelFiles, *, nside: int, lmax: int, mask: np.ndarray
         variance = _white_variance_uk2(files, nside, mask)
     else:
         form = table.noise_spectrum_form
-        spectrum = read_noise_spectrum_uk2(table.noise_spectrum, nside=nside, form=form)
+        spectrum = files.read_noise_uk2(table.noise_spectrum, nside=nside, lmin=lmin, form=form)
         variance, spectrum = _bring_down_spectrum(spectrum, files.map_nside(nside), nside)
-    beam = _beam(files, nside, lmax)
+    beam = _beam(files, nside, lmin, lmax)
     if beam[lmax] < _FAINTEST_NOISELESS_BEAM and spectrum is None and not variance.any():
         raise InputError(
             f"{files.key}: the beam falls to {beam[lmax]:.1g} at lmax = {lmax}, and with no noise "
@@ -105,29 +138,39 @@ def read_noise_pattern(files: ChannelFiles) -> NoisePattern | None:
             f"{files.key}.{'variance' if table.variance else 'hits'} to a file that has it"
         )
     column = header.choose_column(usual, fix="give a file with that column, or with only one")
-    unit = None
-    if table.variance:
-        unit = conventions.parse_squared_unit(header.units[column]) or _unlabelled_unit(files)
-    elif table.sigma0:
-        unit = files.unit()
     ordering = header.choose_ordering(table.ordering, key=f"{files.key}.ordering")
-    return NoisePattern(header, read_pixels(header, column), ordering, unit)
+    # Values up to zero are bad in any case, and stored fingerprints hash them as they stand.
+    positive = tuple(value for value in header.bad_values if value > 0)
+    values, label = read_pixels(replace(header, bad_values=positive), column), header.units[column]
+    if not table.variance:
+        if units.parse_unit(label, power=2) or find_column([column], _VARIANCE_COLUMNS):
+            raise InputError(
+                f"{header.path}: column {column} holds variances, and not hits; "
+                f"give the file as {files.key}.variance"
+            )
+        return NoisePattern(header, values, ordering, files.unit() if table.sigma0 else None)
+    if unit := units.parse_unit(label, power=-2):
+        np.reciprocal(values, out=values, where=values > 0)
+    unit = unit or _variance_unit(files, column, label)
+    return NoisePattern(header, values, ordering, unit)
 
 
-def _unlabelled_unit(files: ChannelFiles) -> str:
-    labels = files.pattern.units.values() if files.pattern else ()
-    if any(map(conventions.is_other_quantity, labels)) or all(map(conventions.parse_unit, labels)):
+def _variance_unit(files: ChannelFiles, column: str, label: str) -> str:
+    unit = units.parse_unit(label, power=2)
+    is_other = _NAMES_A_WEIGHT.search(column) or _NAMES_A_DISPERSION.search(column)
+    if unit is None and (label or is_other):
         raise InputError(
-            f"{files.table.variance}: the unit {next(iter(labels))!r} is not a squared "
-            "thermodynamic temperature; give variances, in K^2, mK^2 or uK^2"
+            f"{files.table.variance}: column {column}, in {label or 'no stated unit'}, is not a "
+            "squared thermodynamic temperature or its inverse; give variances or inverse "
+            "variances, with a TUNIT such as uK^2 or uK^-2"
         )
-    return files.unit()
+    return unit or files.unit()
 
 
-def _beam(files: ChannelFiles, nside: int, lmax: int) -> np.ndarray:
+def _beam(files: ChannelFiles, nside: int, lmin: int, lmax: int) -> np.ndarray:
     table, l = files.table, np.arange(3 * nside)
     if table.beam is not None:
-        measured = read_beam(table.beam, lmax=lmax)[: l.size]
+        measured = files.read_beam(table.beam, nside=nside, lmin=lmin, lmax=lmax)[: l.size]
         beam = np.pad(measured, (0, l.size - measured.size))
     else:
         sigma = np.radians((table.beam_fwhm_arcmin or 0) / 60) / np.sqrt(8 * np.log(2))
@@ -167,7 +210,7 @@ def _white_variance_uk2(files: ChannelFiles, nside: int, mask: np.ndarray) -> np
     else:
         variance = _pattern_variance(files, pattern, nside, mask)
         if pattern.unit is not None:
-            return variance * ((table.sigma0 or 1) * conventions.MICROKELVIN_PER[pattern.unit]) ** 2
+            return variance * ((table.sigma0 or 1) * units.MICROKELVIN_PER[pattern.unit]) ** 2
     mean_uk2 = (table.noise_uk_arcmin or 0) ** 2 * mask.size / _SPHERE_ARCMIN2
     return variance * float(mean_uk2 / kept_mean(variance, mask)) if mean_uk2 else np.zeros(1)
 
@@ -182,6 +225,7 @@ def _pattern_variance(
             f"{path}: its nside is {own} and the map's is {wanted}, so the noise in a pixel is "
             "ambiguous; give the file at the map's nside, or use noise_uk_arcmin with hits"
         )
+    require_ordering(pattern.values, pattern.ordering, str(path), key=f"{files.key}.ordering")
     values = np.where(pattern.values > 0, pattern.values, np.nan)
     if files.table.variance is None:
         np.reciprocal(values, out=values)

@@ -1,8 +1,8 @@
 """What shapes the simulations' statistics, as text that can be compared between runs.
 
 Maps and curves enter by the values that are read from them, so a file may be moved or gzipped,
-and the temperatures that share a file with N_OBS or a mask stay out. Nothing computed in floating
-point is hashed, since that would differ between processors.
+and the temperatures that share a file with N_OBS or a mask stay out. They pass through no
+arithmetic but single IEEE operations, since anything more would differ between processors.
 """
 
 import dataclasses
@@ -11,7 +11,6 @@ import hashlib
 import numpy as np
 
 from fnlhpc.config.schema import Config, GeneratedMask
-from fnlhpc.files.spectra import read_beam, read_noise_spectrum_uk2
 from fnlhpc.pipeline.channels import ChannelFiles, read_noise_pattern
 from fnlhpc.pipeline.simulation_files import Entries, abbreviate, simulation_file_entries
 from fnlhpc.theory.cosmology import Cosmology
@@ -40,7 +39,8 @@ def fingerprint(
         *simulation_file_entries(config),
     ]
     for files in channels:
-        entries += [(f"{files.key}.{k}", v) for k, v in _channel_entries(files, nside, lmax)]
+        own = _channel_entries(files, nside, config.sky.lmin, lmax)
+        entries += [(f"{files.key}.{key}", value) for key, value in own]
     return {key: str(value) for key, value in entries if value is not None}
 
 
@@ -52,14 +52,14 @@ def _analysis_entries(config: Config) -> Entries:
         yield f"analysis.{settings[wavelet]}", getattr(analysis, settings[wavelet])
 
 
-def _channel_entries(files: ChannelFiles, nside: int, lmax: int) -> Entries:
+def _channel_entries(files: ChannelFiles, nside: int, lmin: int, lmax: int) -> Entries:
     table = files.table
     for key in ("name", "beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan"):
         yield key, getattr(table, key)
     if table.beam:
-        yield "beam", _hash_values(read_beam(table.beam, lmax=lmax))
+        yield "beam", _hash_values(files.read_beam(table.beam, nside=nside, lmin=lmin, lmax=lmax))
     if table.noise_spectrum:
-        as_written = read_noise_spectrum_uk2(table.noise_spectrum, nside=nside, form="N_l")
+        as_written = files.read_noise_uk2(table.noise_spectrum, nside=nside, lmin=lmin, form="N_l")
         yield "noise_spectrum", _hash_values(as_written)
         yield "noise_spectrum_form", table.noise_spectrum_form or "N_l"
     if files.map_nside(nside) > nside and (table.noise_spectrum or not table.pixel_window):

@@ -11,10 +11,11 @@ import numpy as np
 from fnlhpc.config.schema import MAX_NSIDE, MIN_NSIDE, Config, GeneratedMask
 from fnlhpc.errors import InputError
 from fnlhpc.files.maps import MapHeader, read_header
-from fnlhpc.files.masks import read_mask
+from fnlhpc.files.masks import read_mask, regrid_mask
 from fnlhpc.pipeline.channels import ChannelFiles, load_channel, open_channel
 from fnlhpc.pipeline.fingerprint import fingerprint
 from fnlhpc.pipeline.observed import ObservedMap, read_sky, require_resolution
+from fnlhpc.pipeline.pixel_checks import require_ordering
 from fnlhpc.sky.instrument import Instrument, coadd
 from fnlhpc.sky.standin import generate_mask
 from fnlhpc.theory.cosmology import PRESETS, Cosmology
@@ -58,12 +59,13 @@ def load_inputs(config: Config) -> Inputs:
     nside, lmax = _resolution(config, channels, mask_header)
     frame = _common_frame(config, channels, mask_header)
     mask = _mask(config, mask_header, nside)
-    loaded = tuple(load_channel(files, nside=nside, lmax=lmax, mask=mask) for files in channels)
+    lmin = config.sky.lmin
+    loaded = tuple(load_channel(c, nside=nside, lmin=lmin, lmax=lmax, mask=mask) for c in channels)
     instrument = Instrument(nside, mask, loaded)
     return Inputs(
         nside=nside,
         lmax=lmax,
-        lmin=config.sky.lmin,
+        lmin=lmin,
         cosmology=_cosmology(config),
         instrument=instrument,
         frame=frame,
@@ -149,13 +151,11 @@ def _common_frame(
 def _mask(config: Config, header: MapHeader | None, nside: int) -> np.ndarray:
     sky = config.sky
     if header is not None:
-        return read_mask(
-            header,
-            nside=nside,
-            threshold=sky.mask_threshold,
-            column=sky.mask_column,
-            ordering=sky.mask_ordering,
-        )
+        key = "sky.mask_ordering"
+        ordering = header.choose_ordering(sky.mask_ordering, key=key)
+        kept = read_mask(header, threshold=sky.mask_threshold, column=sky.mask_column)
+        require_ordering(kept, ordering, str(header.path), key=key)
+        return regrid_mask(kept, header.path, ordering=ordering, nside=nside)
     if isinstance(sky.mask, GeneratedMask):
         return generate_mask(nside, **sky.mask.model_dump())
     return np.ones(12 * nside**2, bool)
@@ -189,7 +189,7 @@ def _template_uk(config: Config, instrument: Instrument) -> np.ndarray | None:
         return None
     return read_sky(
         table.template,
-        instrument,
+        dataclasses.replace(instrument, channels=()),
         unit=table.template_unit,
         ordering=table.template_ordering,
         key_prefix="contaminants.template_",

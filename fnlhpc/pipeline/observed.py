@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.files import conventions
+from fnlhpc.files import conventions, units
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, array_pixels, read_header, read_pixels
+from fnlhpc.pipeline.pixel_checks import refuse_filled_regions, refuse_temperature_stack
 from fnlhpc.sky.instrument import Instrument
 
 
@@ -46,7 +47,9 @@ def read_sky(
 
     Parameters
     ----------
-    source : a path, or an (npix,) or (3, npix) array, which may be a masked array
+    source : a path, or an (npix,) array or a (3, npix) array of I, Q and U, masked or not
+    instrument : the grid and mask. What its channels observed may have no region of one value;
+        with no channels, as for a template, any map will do.
     unit, ordering : for what the header does not say. An array needs `unit`; it defaults to RING.
     frame : the run's frame. A file that states another is refused.
     column : the temperature column, where it has no usual name
@@ -54,7 +57,7 @@ def read_sky(
     key_prefix : put before "unit" and "ordering" in messages, such as "--" or "simulations."
     """
     unit_key, ordering_key = f"{key_prefix}unit", f"{key_prefix}ordering"
-    unit = _parse(unit, conventions.parse_unit, unit_key, conventions.UNITS)
+    unit = _parse(unit, units.parse_unit, unit_key, units.UNITS)
     ordering = _parse(ordering, conventions.parse_ordering, ordering_key, conventions.ORDERINGS)
     frame = _parse(frame, conventions.parse_frame, "frame", conventions.FRAMES)
     if isinstance(source, str | os.PathLike):
@@ -70,11 +73,18 @@ def read_sky(
         ordering = header.choose_ordering(ordering, key=ordering_key)
         name, is_mock, values = os.fspath(source), header.is_mock, read_pixels(header, column)
     elif unit is None:
-        raise InputError(f"an array has no unit; set {unit_key} to {conventions.UNITS}")
+        raise InputError(f"an array has no unit; set {unit_key} to {units.UNITS}")
     else:
         name, is_mock, values = "array", False, array_pixels(source)
-    values = _on_analysis_grid(values, instrument, name, ordering or "RING", pixel_window)
-    values *= conventions.MICROKELVIN_PER[unit]
+    ordering = ordering or "RING"
+    _require_grid(values, instrument.nside, name, pixel_window)
+    if not isinstance(source, str | os.PathLike) and len(source) == 3:
+        stack = [array_pixels(row) for row in np.ma.asarray(source)]
+        refuse_temperature_stack(stack, ordering, instrument.mask)
+    if instrument.channels:
+        refuse_filled_regions(values, ordering, instrument.mask, name)
+    values = _on_analysis_grid(values, instrument, name, ordering)
+    values *= units.MICROKELVIN_PER[unit]
     return ObservedMap(values, is_mock, name)
 
 
@@ -87,16 +97,19 @@ def require_resolution(name: str, map_nside: int, nside: int) -> None:
         )
 
 
-def _on_analysis_grid(
-    values: np.ndarray, instrument: Instrument, name: str, ordering: str, pixel_window: bool
-) -> np.ndarray:
+def _require_grid(values: np.ndarray, nside: int, name: str, pixel_window: bool) -> None:
     map_nside = math.isqrt(values.size // 12)
-    require_resolution(name, map_nside, instrument.nside)
-    if map_nside > instrument.nside and not pixel_window:
+    require_resolution(name, map_nside, nside)
+    if map_nside > nside and not pixel_window:
         raise InputError(
             f"{name}: averaging it down from nside {map_nside} would add a pixel window, which "
-            f"the run does not have; give the map at nside {instrument.nside}"
+            f"the run does not have; give the map at nside {nside}"
         )
+
+
+def _on_analysis_grid(
+    values: np.ndarray, instrument: Instrument, name: str, ordering: str
+) -> np.ndarray:
     values = to_ring(values, ordering=ordering, nside=instrument.nside)
     values[~instrument.mask] = 0
     if count := np.count_nonzero(np.isnan(values)):

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -95,6 +97,7 @@ def test_other_ways_of_saving_read_the_same(text, encoding, tmp_path):
         (TEXT + "pixel_window = False", "utf-8", "lower case"),
         (TEXT.replace("= 64", "=\u00a064"), "utf-8", "not ASCII"),
         (TEXT + "beam_fwhm_arcmin = 3\n", "utf-8", "each key once"),
+        (TEXT + "[analysis]\nsmhw_scales_arcmin = [60, 90,5]", "utf-8", "90,5 in smhw_scales"),
         ("", "utf-8", r"no \[\[channel\]\]"),
     ],
 )
@@ -134,6 +137,9 @@ def test_bad_text_is_refused_with_its_cause(text, encoding, cause, tmp_path):
         ("channel", {"noise_uk_arcmin": 1, "variance": "v"}, "and variance contradict"),
         ("channel", {"noise_uk_arcmin": 1, "hits": "h", "scan": "ecliptic"}, "and scan contradict"),
         ("channel", {"hits": "h"}, "hits needs noise_uk_arcmin or sigma0"),
+        ("channel", {"beam_column": 2}, "beam_column needs beam"),
+        ("channel", {"beam_table": 0}, "a name in quotes or a number from 1"),
+        ("channel", {"noise_spectrum_unit": "K^2"}, "noise_spectrum_unit needs noise_spectrum"),
         ("channel", {"sigma0": 3}, "sigma0 needs map or hits"),
         ("channel", {"unit": "MJy/sr"}, 'channel[1].unit should be "K", "mK" or "uK"'),
         ("simulations", {"pairs": -1}, "at least 0"),
@@ -193,3 +199,10 @@ def test_the_manual_lists_every_key_and_preset():
     tables = [t for t in vars(schema).values() if isinstance(t, type) and issubclass(t, BaseModel)]
     names = {key for table in tables for key in table.model_fields} | set(preset_names())
     assert [name for name in names if not re.search(rf"`\[*{name}\]*`", page)] == []
+
+
+def test_loading_a_configuration_imports_no_slow_library(tmp_path):
+    path = write(tmp_path, TEXT + 'unit = "mK"\n[analysis]\nsmhw_scales_arcmin = [60,90]')
+    code = "import sys, fnlhpc.config.load as c; c.load_config(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    assert not {"numpy", "astropy"} & set(modules)

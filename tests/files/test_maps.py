@@ -98,6 +98,14 @@ def test_keys_supply_what_the_header_lacks(path):
             {"frame": "galactic"},
             "the map is equatorial, but the run is galactic",
         ),
+        ({"unit": "nK"}, {"unit": "uK"}, "unit is 'nK' but unit says uK"),
+        ({"TEMPTYPE": "ANTENNA"}, {}, "not a thermodynamic temperature"),
+        ({"COORDSYS": "CEL"}, {"frame": "galactic"}, "the map is equatorial"),
+        ({"COORD": "C"}, {"frame": "galactic"}, "the map is equatorial"),
+        ({"COORDSYS": "SUPERGAL"}, {}, "COORDSYS = SUPERGAL has no single known meaning"),
+        ({"COORDSYS": "G", "COORD": "E"}, {}, "COORDSYS = G and COORD = E"),
+        ({"ordering": "NUNIQ"}, {"ordering": "RING"}, "ORDERING = NUNIQ"),
+        ({"BAD_DATA": "zero"}, {}, "BAD_DATA = zero"),
         ({"NSIDE": 32}, {}, "3072 values with NSIDE = 32"),
     ],
 )
@@ -108,6 +116,36 @@ def test_headers_that_are_wrong_for_the_run(written, given, cause, path):
 def test_a_frame_need_not_be_stated(path):
     assert_is_the_sky(write_map(path, SKY_UK), frame="galactic")
     assert_is_the_sky(write_map(path, SKY_UK, COORDSYS="E"))
+    assert_is_the_sky(write_map(path, SKY_UK, COORDSYS="unknown"), frame="galactic")
+
+
+@pytest.mark.parametrize(
+    "cards", [{"BAD_DATA": -999.9}, {"BAD_DATA": "-9.999E+02"}, {"BLANK": -999.9}]
+)
+def test_the_headers_bad_value_marks_bad_pixels(cards, path):
+    sky = SKY_UK.astype("f4")
+    sky[np.flatnonzero(MASK)[:2]] = -999.9
+    assert_refused(write_map(path, sky, **cards), "2 pixels outside the mask are bad")
+
+
+@pytest.mark.parametrize(
+    ("card", "damaged"),
+    [
+        (b"TTYPE1  =", b"COMMENT  "),
+        (b"'TEMPERATURE'", b"'           '"),
+        (b"'uK      '", b"uK_CMB    "),
+        (b"IMPLICIT", b"EXPLICIT"),
+    ],
+)
+def test_a_damaged_card_that_leaves_no_doubt(card, damaged, path):
+    content = write_map(path, SKY_UK, INDXSCHM="IMPLICIT").read_bytes()
+    assert card in content
+    path.write_bytes(content.replace(card, damaged))
+    assert_is_the_sky(path)
+
+
+def test_a_lone_polarisation_column_is_no_temperature(path):
+    assert_refused(write_map(path, {"Q_STOKES": SKY_UK}), "no column TEMPERATURE among Q_STOKES")
 
 
 def test_sizes_that_cannot_serve(path):

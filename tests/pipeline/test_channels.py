@@ -6,7 +6,7 @@ from astropy.io import fits
 from fnlhpc.errors import InputError
 from fnlhpc.sky.instrument import mean_noise_spectrum
 from fnlhpc.sky.pixel_window import pixel_window
-from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, load, write_map
+from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, load, table, write_map
 
 HITS = np.random.default_rng(5).integers(100, 600, NPIX).astype(float)
 MASKED = {"mask": "mask.fits"}
@@ -57,11 +57,15 @@ def test_coarse_hits_can_shape_the_noise():
         {"map": "wmap.fits", "variance": "plain.fits"},
         {"map": "wmap.fits", "variance": "planck.fits"},
         {"variance": "planck.fits"},
+        {"map": "kelvin.fits", "variance": "inverse_mk.fits"},
+        {"map": "kelvin.fits", "variance": "inverse_uk.fits"},
     ],
 )
 def test_ways_to_give_the_same_variance(keys):
     write_map("wmap.fits", {"TEMPERATURE": SKY_UK, "N_OBS": HITS}, unit="mK", ordering="NESTED")
     write_map("kelvin.fits", SKY_UK, unit="K")
+    write_map("inverse_mk.fits", HITS / 9, unit="(mK_CMB)^(-2)")
+    write_map("inverse_uk.fits", {"IVAR": HITS / 9e6}, unit="1/uK^2")
     write_map("plain.fits", 9 / HITS, unit=None)
     write_map("planck.fits", {"I_STOKES": SKY_UK, "II_COV": 9e-6 / HITS}, unit="(K_CMB)^2")
     np.testing.assert_allclose(channel(keys).noise_variance_uk2, 9e6 / HITS, rtol=1e-5)
@@ -76,12 +80,15 @@ def test_ways_to_give_the_same_variance(keys):
         ({"unit": "K", "sigma0": 3, "hits": "coarse.fits"}, "noise in a pixel is ambiguous"),
         ({"map": "sky.fits", "variance": "fine.fits"}, "noise in a pixel is ambiguous"),
         ({"map": "sky.fits", "variance": "coarse.fits"}, "not a squared"),
+        ({"map": "sky.fits", "variance": "weights.fits"}, "column IVAR, in no stated unit"),
+        ({"noise_uk_arcmin": 1, "hits": "fine.fits"}, "holds variances, and not hits"),
         ({"beam_fwhm_arcmin": 1500}, "only rounding is left"),
     ],
 )
 def test_refusals(keys, cause):
     write_map("sky.fits", SKY_UK)
     write_map("coarse.fits", np.ones(48))
+    write_map("weights.fits", {"IVAR": HITS}, unit=None)
     write_map("fine.fits", np.ones(4 * NPIX), unit="uK^2")
     with pytest.raises(InputError, match=cause):
         load(keys)
@@ -121,3 +128,16 @@ def test_a_finer_maps_noise_spectrum_is_smoothed_but_for_its_white_level():
     smoothing = (pixel_window(16) / pixel_window(64)[:48]) ** 2
     np.testing.assert_allclose(mean_noise_spectrum(instrument), 2 + coloured[:48] * smoothing, 1e-6)
     assert instrument.channels[0].noise_variance_uk2 == pytest.approx(2 / hp.nside2pixarea(NSIDE))
+
+
+def test_keys_choose_the_table_column_form_and_unit():
+    l = np.arange(10, 48)
+    columns = {"ELL": l, "A": 0.5 + 0 * l, "B": np.exp(-l / 100)}
+    bands = [table({"ELL": l, "B": 0.9 + 0 * l}), table(columns, EXTNAME="W")]
+    fits.HDUList([fits.PrimaryHDU(), *bands]).writeto("bands.fits")
+    beam = {"beam": "bands.fits", "beam_table": "W", "beam_column": "B", "beam_form": "b_l^2"}
+    noise = {"": "bands.fits", "_table": 2, "_column": 2, "_unit": "mK^2"}
+    keys = beam | {f"noise_spectrum{key}": value for key, value in noise.items()}
+    loaded = channel(keys | {"pixel_window": False}, sky={"lmin": 10})
+    np.testing.assert_allclose(loaded.beam[10:], np.exp(-l / 200))
+    np.testing.assert_allclose(loaded.noise_spectrum_uk2[2:], 0.5e6)

@@ -84,3 +84,14 @@ def test_a_changed_key_is_named(tables, key, changed):
 def test_changed_contents_are_named(edit, key, changed):
     edit()
     assert changed() == {key}
+
+
+def test_curves_hash_as_they_do_in_stored_runs(tmp_path):
+    """The hashes are those that version 0.1.0 wrote for these files."""
+    beam, noise = tmp_path / "beam.txt", tmp_path / "noise.txt"
+    beam.write_text("".join(f"{l} {0.99 - l / 100:.2f}\n" for l in range(2, 60)))
+    noise.write_text("# mK^2\n" + "".join(f"{l} {l}e-7\n" for l in range(2, 60)))
+    keys = {"beam": beam, "noise_spectrum": noise, "noise_spectrum_form": "D_l"}
+    entries = simulation_fingerprint(make_config(keys))
+    assert entries["channel[1].beam"] == "sha256:093ba75d91f3c333"
+    assert entries["channel[1].noise_spectrum"] == "sha256:c34874efe638346b"
