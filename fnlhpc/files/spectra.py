@@ -157,8 +157,8 @@ def _unit_name(label: str) -> str:
 
 def _require_plausible(spectrum_uk2: np.ndarray, path: Path) -> None:
     lowest, highest = _PLAUSIBLE_NOISE_UK2
-    # Smoothing empties the high multipoles, and the atmosphere fills the lowest.
-    level = np.quantile(spectrum_uk2[spectrum_uk2 > 0], 0.8) if spectrum_uk2.any() else lowest
+    # Only the first multipoles, since smoothing may empty the others.
+    level = np.median(spectrum_uk2[spectrum_uk2 > 0][:50]) if spectrum_uk2.any() else lowest
     if not lowest <= level <= highest:
         raise InputError(
             f"{path}: N_l reads as about {level:.2g} µK², which no instrument has; "

@@ -179,6 +179,11 @@ def test_a_key_gives_the_unit_that_a_file_lacks(tmp_path, write):
         read_noise_spectrum_uk2(write("# mK^2\n" + rows(NOISE)), nside=16, unit="K^2")
 
 
+def test_smoothed_noise_is_not_taken_for_another_unit(write):
+    smoothed = 1e-4 * hp.gauss_beam(np.radians(1), 3071) ** 2
+    np.testing.assert_allclose(read_noise_spectrum_uk2(write(rows(smoothed)), nside=1024), smoothed)
+
+
 @pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f", "'"])
 @pytest.mark.parametrize("separator", ["\t", ";"])
 def test_thousands_are_not_columns(space, separator, write):
