@@ -1,5 +1,7 @@
 """Applying a trained estimator to skies, with wider classes for the skies that need them."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -11,8 +13,6 @@ from fnlhpc.estimators.skies import normalised
 from fnlhpc.estimators.training import Estimator, Trainer
 from fnlhpc.wavelets.moments import Layout, Moments
 
-LEVEL_68 = 0.6827
-LEVEL_95 = 0.95
 # The outermost of nine classes begins at 0.78 of the range.
 EDGE = 0.78
 # Doublings to try beyond the first range that holds the least-squares estimate.
@@ -32,7 +32,7 @@ class Estimates:
     sigma, sigma_at_fnl
         The scatter of the estimate at f_NL = 0, and at `fnl`.
     interval68, interval95 : (skies, 2)
-        Central Neyman intervals.
+        Central Neyman intervals. An open end is infinite.
     fnl_range
         The half-width of the classes that were used; infinite for least squares.
     near_edge
@@ -68,16 +68,17 @@ def _estimate(estimator: Estimator, inputs: np.ndarray) -> Estimates:
     raw, score = np.mean([fit.read(inputs @ fit.weights) for fit in estimator.fits], axis=0)
     calibration, fnl_range = estimator.calibration, estimator.fnl_range or np.inf
     fnl = calibration.invert(score)
+    interval68, interval95 = calibration.intervals(score)
     return Estimates(
         fnl=fnl,
         fnl_raw=raw,
         fnl_error=calibration.error(fnl),
         sigma=np.full(len(fnl), estimator.sigma.value),
         sigma_at_fnl=calibration.sigma(fnl),
-        interval68=calibration.interval(score, LEVEL_68),
-        interval95=calibration.interval(score, LEVEL_95),
+        interval68=interval68,
+        interval95=interval95,
         fnl_range=np.full(len(fnl), fnl_range),
-        near_edge=(np.abs(fnl) > EDGE * fnl_range) | ~calibration.covers(score, LEVEL_95),
+        near_edge=(np.abs(fnl) > EDGE * fnl_range) | ~calibration.reaches(score),
     )
 
 
@@ -107,7 +108,7 @@ class Widening:
         self, estimator: Estimator, simulations: Simulations, prior: TheoryPrior | None
     ) -> None:
         self._estimator, self._simulations, self._prior = estimator, simulations, prior
-        self._wider: dict[float, Estimator] = {}
+        self._networks = {estimator.fnl_range: estimator}
 
     @cached_property
     def _trainer(self) -> Trainer:
@@ -119,25 +120,35 @@ class Widening:
         return self._estimator if self._estimator.method == "wls" else self._trainer.least_squares()
 
     def _network(self, fnl_range: float) -> Estimator:
-        if fnl_range not in self._wider:
+        if fnl_range not in self._networks:
             options = replace(self._estimator.options, fnl_range=fnl_range)
-            self._wider[fnl_range] = self._trainer.network(options, evidence=False)
-        return self._wider[fnl_range]
+            self._networks[fnl_range] = self._trainer.network(options, evidence=False)
+        return self._networks[fnl_range]
+
+    def _ever_wider(self, inputs: np.ndarray, guide: Estimates) -> Iterator[Estimates]:
+        """Yield one sky's estimates, from the first range that holds least squares' `guide`."""
+        fnl_range = self._estimator.fnl_range
+        if fnl_range is None or guide.near_edge[0]:
+            return
+        while EDGE * fnl_range < abs(guide.fnl[0]):
+            fnl_range *= 2
+        with suppress(InputError):  # classes far wider than σ may leave no clear response
+            for doubling in range(SPARE_DOUBLINGS + 1):
+                yield _estimate(self._network(fnl_range * 2**doubling), inputs)
 
     def _widened(self, inputs: np.ndarray) -> Estimates:
-        """Estimate one sky, skipping the ranges that least squares shows to be too narrow."""
-        guide = _estimate(self._linear, inputs)
-        if self._estimator.fnl_range and not guide.near_edge[0]:
-            fnl_range = 2 * self._estimator.fnl_range
-            while EDGE * fnl_range < abs(guide.fnl[0]):
-                fnl_range *= 2
-            for doubling in range(SPARE_DOUBLINGS + 1):
-                result = _estimate(self._network(fnl_range * 2**doubling), inputs)
-                if not result.near_edge[0]:
+        """Estimate one sky, leaving an end open only if wider classes cannot close it."""
+        guide, unsaturated = _estimate(self._linear, inputs), []
+        for result in self._ever_wider(inputs, guide):
+            if not result.near_edge[0]:
+                if np.all(np.isfinite(result.interval95) | np.isinf(guide.interval95)):
                     return result
+                unsaturated.append(result)
+        if unsaturated:
+            return unsaturated[0]
         raise InputError(
             f"The map looks like f_NL = {guide.fnl_raw[0]:.3g} to first order, which cannot be "
-            "measured: its interval would leave the range in which the simulations' response is "
+            "measured: it lies beyond the range in which the simulations' response is "
             f"known to rise steadily (at most ±{self._linear.calibration.fnl[-1]:.3g}). "
             "Check the map's unit, and that the mask covers its foregrounds."
         )
@@ -148,7 +159,8 @@ class Widening:
         """As `estimate`, with no sky left near an edge. `sigma` stays the trained estimator's."""
         inputs = _inputs(self._estimator, moments, self._simulations.layout, fnl, offset)
         results = _estimate(self._estimator, inputs)
-        for sky in np.flatnonzero(results.near_edge):
+        may_close = np.isinf(results.interval95).any(axis=1) & (self._estimator.method == "nn")
+        for sky in np.flatnonzero(results.near_edge | may_close):
             wider = self._widened(inputs[sky : sky + 1])
             for field in fields(Estimates):
                 if field.name != "sigma":

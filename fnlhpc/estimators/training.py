@@ -1,7 +1,9 @@
 """From simulations to a calibrated estimator."""
 
 from dataclasses import dataclass
+from typing import get_args
 
+from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import Calibration, Measured, calibrate, measure_accuracy
 from fnlhpc.estimators.classifier import NetworkSetup, fit_network
 from fnlhpc.estimators.crossfit import HeldOut, make_folds
@@ -144,5 +146,7 @@ def train(
     Every rank of `comm` passes the same arguments and gets the estimator. `bound` is the Fisher
     error bar, from which the range of the classes defaults.
     """
+    if method not in get_args(Method):
+        raise InputError(f'method should be "nn" or "wls", not {method!r}')
     trainer = Trainer(simulations, prior, options, bound=bound, comm=comm)
     return trainer.network(options) if method == "nn" else trainer.least_squares()
