@@ -6,92 +6,27 @@ pixels, their mean, and the sum over them of each squared detail D_1 ... D_j.
 
 from libc.stdint cimport int32_t, uint8_t
 
+from tiles cimport AREA, SIDE, gather_tile
+
 import numpy as np
 
 cdef extern from *:
     # Without restrict, the compiler has too many overlaps to rule out and does not vectorise.
     ctypedef double* output "double* __restrict"
-    void prefetch "__builtin_prefetch"(const void*) nogil
 
 ctypedef fused real:
     float
     double
 
 cdef enum:
-    HALF_SIDE = 32
-    SIDE = 2 * HALF_SIDE  # a tile of float32 pixels stays in the L1 cache
-    PARENTS = HALF_SIDE * HALF_SIDE
-    AREA = 4 * PARENTS
+    PARENTS = AREA // 4
     LANES = 16
-
-# A tile's southern pixel: its ring, its face's longitude in 45° steps, and its x - y in the face.
-cdef struct Corner:
-    Py_ssize_t ring, octant, east
-
-# A tile's diagonal lies on one ring, where its column x is pixel offset + x. That is negative
-# west of longitude zero, which only the equatorial rings' tiles cross.
-cdef struct Diagonal:
-    Py_ssize_t ring_start, offset
 
 TILE_SIDE = SIDE
 
 # The NESTED index of (x, y) within a tile is SPREAD[x] + 2 SPREAD[y].
 cdef int SPREAD[SIDE]
 SPREAD[:] = [int(f"{x:b}", 4) for x in range(SIDE)]
-
-
-cdef inline Py_ssize_t even_bits(Py_ssize_t index) noexcept nogil:
-    cdef Py_ssize_t packed = 0, bit
-    for bit in range(16):
-        packed |= ((index >> 2 * bit) & 1) << bit
-    return packed
-
-
-cdef inline Corner corner_of(Py_ssize_t tile, Py_ssize_t side, Py_ssize_t nside) noexcept nogil:
-    cdef Py_ssize_t face = tile * side * side // (nside * nside)
-    cdef Py_ssize_t within = tile * side * side % (nside * nside)
-    cdef Py_ssize_t x = even_bits(within), y = even_bits(within >> 1)
-    return Corner((2 + face // 4) * nside - x - y - 1, 2 * (face % 4) + (face // 4 != 1), x - y)
-
-
-cdef inline Diagonal diagonal_of(Corner corner, Py_ssize_t index, Py_ssize_t nside) noexcept nogil:
-    cdef Py_ssize_t ring = corner.ring - index, quarter = min(ring, nside, 4 * nside - ring)
-    cdef Py_ssize_t start, shifted = 0
-    if ring < nside:
-        start = 2 * quarter * (quarter - 1)
-    elif ring > 3 * nside:
-        start = 12 * nside * nside - 2 * quarter * (quarter + 1)
-    else:
-        start = 2 * nside * (nside - 1) + 4 * nside * (ring - nside)
-        shifted = (ring - nside) & 1
-    return Diagonal(start, (corner.octant * quarter + corner.east - index + shifted - 1) >> 1)
-
-
-cdef void gather_tile(
-    const float* sky, Py_ssize_t nside, Py_ssize_t side, Py_ssize_t tile, Py_ssize_t next_tile,
-    float* pixels,
-) noexcept nogil:
-    """Copy a tile of a RING map into NESTED order, and start fetching the next one."""
-    cdef Corner corner = corner_of(tile, side, nside), ahead = corner_of(next_tile, side, nside)
-    cdef Diagonal diagonal
-    cdef const float* row
-    cdef Py_ssize_t index, first, last, wrap, x
-    for index in range(2 * side - 1):
-        first, last = max(0, index - side + 1), min(index + 1, side)
-        # The processor cannot foresee these short runs, and waiting for them would take most time.
-        diagonal = diagonal_of(ahead, index, nside)
-        row = sky + diagonal.ring_start + diagonal.offset
-        for x in range(first, last, 16):
-            prefetch(row + x)
-        prefetch(row + last - 1)
-
-        diagonal = diagonal_of(corner, index, nside)
-        row = sky + diagonal.ring_start + diagonal.offset
-        wrap = min(max(first, -diagonal.offset), last)
-        for x in range(first, wrap):
-            pixels[SPREAD[x] + 2 * SPREAD[index - x]] = row[x + 4 * nside]
-        for x in range(wrap, last):
-            pixels[SPREAD[x] + 2 * SPREAD[index - x]] = row[x]
 
 
 cdef inline double total(const double* terms, Py_ssize_t size) noexcept nogil:
@@ -199,7 +134,7 @@ def merge_tiles(
     with nogil:
         for t in range(tiles.shape[0]):
             keep = &kept[t, 0]
-            gather_tile(&sky[0], nside, side, tiles[t], tiles[min(t + 1, last)], pixels)
+            gather_tile(&sky[0], nside, side, tiles[t], tiles[min(t + 1, last)], SPREAD, 2, pixels)
             for i in range(area):
                 pixel = pixels[i]
                 counts[i], pixels[i] = keep[i], (pixel if keep[i] else 0)

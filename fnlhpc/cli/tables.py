@@ -3,29 +3,40 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fnlhpc.report.wording import decimals_for
+from fnlhpc.report.wording import OPEN_END, decimals_for, interval_ends
 
 Results = dict[str, Any]
 
-_CONTAMINANTS = {"lensing_isw": "lensing-ISW", "point_sources": "sources", "template": "template"}
+_CONTAMINANTS = {
+    "lensing_isw": "lensing-ISW",
+    "point_sources": "sources",
+    "template": "template",
+    "simulation_mean": "your maps' mean",
+}
 
 
 def results(result: Results) -> str:
     headline, estimators = result["estimators"][result["headline"]], result["estimators"]
     digits = decimals_for(headline["sigma"])
-    if headline["fnl"] is None:
+    if result["map"] and headline["fnl"] is None:
+        answer = (
+            f"{result['map']}\nThe headline, {result['headline']}, has no estimate. Others have."
+        )
+    elif headline["fnl"] is None:
         answer = f"σ(f_NL) = {_with_error(headline, 'sigma', digits)} ({result['headline']})"
     else:
-        low, high = (f"{end:.{digits}f}" for end in headline["interval95"])
         answer = (
             f"{result['map']}\nf_NL = {headline['fnl']:.{digits}f} ± "
-            f"{headline['sigma_at_fnl']:.{digits}f}, 95% interval {low} to {high} "
+            f"{headline['sigma_at_fnl']:.{digits}f}, 95% interval {_interval(headline, digits)} "
             f"({result['headline']})"
         )
     shown = [name for name in _CONTAMINANTS if _reasons(result, name)]
-    measured = ["f_NL", "raw", "95% interval"] if headline["fnl"] is not None else []
+    measured = ["f_NL", "raw", "95% interval"] if result["map"] else []
     header = ["estimator", *measured, "σ at f_NL = 0", *(_CONTAMINANTS[name] for name in shown)]
-    rows = [[name, *_cells(entry, shown, digits)] for name, entry in estimators.items()]
+    rows = [
+        [name, *_cells(entry, shown, digits, has_map=bool(measured))]
+        for name, entry in estimators.items()
+    ]
     return "\n".join([answer, "", _table(header, rows), "", *_notes(result, digits)])
 
 
@@ -57,7 +68,7 @@ def comparison(result: Results) -> str:
         rows.append(
             [
                 name,
-                "no map" if difference is None else f"{difference:+.{digits}f}",
+                "not measured" if difference is None else f"{difference:+.{digits}f}",
                 _with_error(entry, "scatter", digits),
                 "" if significance is None else f"{significance:+.1f}σ",
             ]
@@ -85,15 +96,18 @@ def scan(banks: dict[str, list[Results]]) -> str:
 
 def _reasons(result: Results, contaminant: str) -> set[str | None]:
     """Return why a shift is unknown, None where it is known, and nothing if it was not set."""
-    reasons = {entry["shifts"][contaminant]["reason"] for entry in result["estimators"].values()}
+    shifts = (entry["shifts"] for entry in result["estimators"].values())
+    reasons = {each[contaminant]["reason"] for each in shifts if contaminant in each}
     return reasons - {f"contaminants.{contaminant} is not set"}
 
 
-def _cells(entry: Results, contaminants: list[str], digits: int) -> Iterator[str]:
+def _cells(entry: Results, contaminants: list[str], digits: int, *, has_map: bool) -> Iterator[str]:
     if entry["fnl"] is not None:
         # The calibration's error stays in the JSON: beside f_NL it would read as the error bar.
         yield from (f"{entry[key]:.{digits}f}" for key in ("fnl", "fnl_raw"))
-        yield " to ".join(f"{end:.{digits}f}" for end in entry["interval95"])
+        yield _interval(entry, digits)
+    elif has_map:
+        yield from ("none", "", "")
     yield _with_error(entry, "sigma", digits)
     for shift in map(entry["shifts"].get, contaminants):
         mark = "*" if shift["subtracted"] else " "
@@ -103,10 +117,13 @@ def _cells(entry: Results, contaminants: list[str], digits: int) -> Iterator[str
 def _notes(result: Results, digits: int) -> Iterator[str]:
     yield f"The Fisher bound is {result['bound']:.{digits}f}. In the table, ± is Monte Carlo error."
     shifts = result["estimators"][result["headline"]]["shifts"]
-    if shifts["lensing_isw"]["subtracted"]:
+    if any(shift["subtracted"] for shift in shifts.values()):
         yield "Shifts marked * are subtracted from f_NL; the others are not."
     elif result["map"] and any(shift["shift"] is not None for shift in shifts.values()):
         yield "No shift is subtracted from f_NL."
+    if any(None in (entry["interval95"] or ()) for entry in result["estimators"].values()):
+        yield OPEN_END
+    yield from (f"No {name}: {reason}" for name, reason in result["unavailable"].items())
     for name in _CONTAMINANTS:
         yield from (f"Unknown: {reason}." for reason in _reasons(result, name) if reason)
     if error := shifts["point_sources"].get("amplitude_error_uk3"):
@@ -114,8 +131,14 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
         yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."
     if result["checks"]:
         yield "The map passes the data checks, which does not mean that it is free of foregrounds."
+        if warning := result["checks"]["noise_pattern"]["details"].get("warning"):
+            yield f"Warning: {warning}"
         if (p_value := result["checks"]["chi2"]["details"]["p_value"]) < 0.01:
             yield f"Its χ² is high (p = {p_value:.1g}), so look for contaminants."
+
+
+def _interval(entry: Results, digits: int) -> str:
+    return " to ".join(interval_ends(entry["interval95"], digits)).replace("−", "-")
 
 
 def _with_error(entry: Results, key: str, digits: int) -> str:

@@ -1,139 +1,178 @@
-"""Check each scale's variance, and name the likely cause of a mismatch."""
+"""Check the power at each scale, judging the signal's and the noise's apart.
 
-from dataclasses import dataclass
+Powers are laid out as `PowerModel.fractions`: the bands, then the finest detail's variance.
+"""
 
 import numpy as np
 
-from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, Verdict
+from fnlhpc.diagnostics.causes import leverage
+from fnlhpc.diagnostics.fitting import (
+    CLEARLY_WORSE,
+    Fit,
+    Mismatch,
+    advise,
+    fit_causes,
+    likely_cause,
+)
+from fnlhpc.diagnostics.power import PowerModel
+from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, Verdict, gaussianised
 
-_FIRST_BAND_END = 40  # below this, cosmic variance says little about the set-up
-_BAND_RATIO = 1.35
+# A mismatch is real if some cause lowers χ² by this much with one mistake or two. Each is 4σ.
+_REAL = {1: 16.0, 2: 19.3}
+_AS_GOOD = 4.0  # in χ²
 _GROSS_EXCESS = 4.0  # in the first band, where no useful map is mostly noise
-_UNEXPLAINED = 0.15  # a cause must leave less than this share of the squared mismatch
+# A sky's f_NL changes its power. Ten times the bound changes ln σ by up to this much of the bound.
+_FROM_FNL = 2e-3
 
 
-@dataclass(frozen=True)
-class BandModel:
-    """What the run expects of each band: (bands,) arrays, and the (bands + 1,) `edges`.
-
-    Attributes
-    ----------
-    noise_fraction
-        The noise's share of the band's power.
-    white_noise_gain
-        The fractional rise in its power from white noise of 1 µK².
-    fisher_share
-        Its share of the information on f_NL.
-    """
-
-    edges: np.ndarray
-    noise_fraction: np.ndarray
-    white_noise_gain: np.ndarray
-    fisher_share: np.ndarray
-
-
-def band_edges(lmin: int, lmax: int) -> np.ndarray:
-    """Return the first l of each band, then lmax + 1."""
-    first = max(min(_FIRST_BAND_END, lmax // 2), int(_BAND_RATIO * lmin) + 1)
-    if first > lmax:
-        return np.array([lmin, lmax + 1])
-    bands = max(round(np.log((lmax + 1) / first) / np.log(_BAND_RATIO)), 1)
-    return np.unique([lmin, *np.geomspace(first, lmax + 1, bands + 1).round().astype(int)])
-
-
-def check_scales(power: np.ndarray, simulated: np.ndarray, model: BandModel) -> Verdict:
-    """Compare a map's (bands,) power with the simulations' (skies, bands)."""
-    expected = simulated.mean(axis=0)
-    log_ratio, null = (np.log(np.maximum(p / expected, 1e-30)) for p in (power, simulated))
-    z = (log_ratio - null.mean(axis=0)) / null.std(axis=0)
-    # The variance of the estimate goes as the power on each of a triangle's three sides.
-    leverage = 1.5 * model.fisher_share
-    overall = leverage @ log_ratio
-    overall_z = (overall - null.mean(axis=0) @ leverage) / (null @ leverage).std()
-    # Bands that are off in opposite senses distort the response, however the total comes out.
-    certain = np.where(np.abs(z) > SIGNIFICANT, np.abs(log_ratio), 0) @ leverage
-    misleads = abs(np.expm1(overall)) > TOLERANCE and abs(overall_z) > SIGNIFICANT
+def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) -> Verdict:
+    """Compare a map's (bands + 1,) power with the simulations' (skies, bands + 1)."""
+    expected, skies = simulated.mean(axis=0), len(simulated)
+    ratio, null = power / expected, gaussianised(simulated / expected)
+    # A covariance that is measured on so few skies would make χ² too large by this factor.
+    covariance = np.cov(null.T) * (skies + 1) / (skies - len(power) - 2)
+    mismatch = Mismatch(gaussianised(ratio) - null.mean(axis=0), covariance)
+    significance, sigma_ratio, is_off = _total_power(ratio, mismatch, model)
+    fit = _misleading_cause(mismatch, model)
     problem = None
-    if misleads or np.expm1(certain) > TOLERANCE:
-        worst = np.abs(z * leverage).argmax()
-        problem = (
-            f"its power at l = {model.edges[worst]} to {model.edges[worst + 1] - 1} is "
-            f"{power[worst] / expected[worst]:.3g} times the simulations'. "
-            f"{_likely_cause(log_ratio, null.std(axis=0), model)}"
-        )
+    if is_off or fit:
+        problem = f"its {_worst_band(ratio, mismatch, model)} times the simulations'. "
+        problem += likely_cause(mismatch, model)
+    elif fit := _missing_pixel_window(mismatch, model):
+        problem = f"its finest detail has {ratio[-1]:.3g} times their variance. "
+        problem += advise(fit, [], model)
+    edges = model.bands.edges
     details = {
-        "first_l": model.edges[:-1].tolist(),
-        "last_l": (model.edges[1:] - 1).tolist(),
-        "ratio": (power / expected).tolist(),
-        "scatter": (simulated.std(axis=0) / expected).tolist(),
+        "first_l": edges[:-1].tolist(),
+        "last_l": (edges[1:] - 1).tolist(),
+        "ratio": ratio[:-1].tolist(),
+        "scatter": (simulated.std(axis=0) / expected)[:-1].tolist(),
+        "response_ratio": fit.response if fit else None,
     }
-    return Verdict(float(max(abs(overall_z), *np.abs(z))), float(np.exp(overall)), problem, details)
+    return Verdict(significance, sigma_ratio, problem, details)
+
+
+def gross_mismatch(
+    power: np.ndarray, few: np.ndarray, model: PowerModel, *, f_sky: float, bound: float
+) -> str | None:
+    """Say how a map differs from a few (skies, bands + 1), if by more than any f_NL could explain.
+
+    The skies give the mean, which the mask distorts. The scatter comes from counting modes.
+    """
+    ratio = power / few.mean(axis=0)
+    modes = f_sky * np.diff(model.bands.edges.astype(float) ** 2)
+    # Doubled, since the mask couples the modes; the finest detail is given no weight.
+    variance = np.append(2 * 2 / modes * (1 + 1 / len(few)), 1e6)
+    variance = np.maximum(variance, (few / few.mean(axis=0)).var(axis=0, ddof=1))
+    mismatch = Mismatch(gaussianised(ratio), np.diag(variance))
+    if _certain_harm(ratio, mismatch, model) < 2 * TOLERANCE + _FROM_FNL * bound:
+        return None
+    cause = likely_cause(mismatch, model)
+    return f"its {_worst_band(ratio, mismatch, model)} times that expected. {cause}"
 
 
 def signal_mismatch(
-    theirs: np.ndarray, ours: np.ndarray, model: BandModel, *, noise_is_known: bool
+    theirs: np.ndarray, ours: np.ndarray, model: PowerModel, *, noise_is_known: bool
 ) -> str | None:
-    """Say how users' (skies, bands) simulations differ from ours, if enough to mislead.
+    """Say how users' (skies, bands + 1) simulations differ from ours, if enough to mislead.
 
-    Unless the noise is known, any power above the signal's may be noise, short of a gross excess.
+    Unless the noise is known, power above the signal's may be noise: it counts only if it is
+    gross, or if it has just the shape that a mistake in the signal gives.
     """
-    log_ratio = np.log(np.maximum(theirs.mean(axis=0) / ours.mean(axis=0), 1e-30))
-    error = ours.std(axis=0) / ours.mean(axis=0) * np.sqrt(1 / len(ours) + 1 / len(theirs))
-    unexplained = log_ratio
-    if not noise_is_known and log_ratio[0] < np.log(_GROSS_EXCESS):
-        unexplained = np.minimum(log_ratio - np.log1p(-model.noise_fraction.clip(max=0.999)), 0)
-    certain = np.where(np.abs(unexplained) > SIGNIFICANT * error, np.abs(unexplained), 0)
-    if np.expm1(1.5 * model.fisher_share @ certain) <= TOLERANCE:
+    ratio = theirs.mean(axis=0) / ours.mean(axis=0)
+    covariance = np.cov((ours / ours.mean(axis=0)).T) * (1 / len(ours) + 1 / len(theirs))
+    mismatch = Mismatch(gaussianised(ratio), np.diag(np.diag(covariance)))
+    unexplained, fit = ratio, _misleading_cause(mismatch, model, judge_scatter=False)
+    if not noise_is_known and ratio[0] < _GROSS_EXCESS:
+        signal_share = 1 - np.append(model.bands.noise_fraction, 0).clip(max=0.999)
+        unexplained = np.minimum(ratio / signal_share, 1)
+        fit = fit if _is_signal_alone(mismatch, model) else None
+    doubted = Mismatch(gaussianised(unexplained), mismatch.covariance)
+    if not fit and np.expm1(_certain_harm(unexplained, doubted, model)) <= TOLERANCE:
         return None
-    band = certain.argmax()
     return (
-        f"their power at l = {model.edges[band]} to {model.edges[band + 1] - 1} is "
-        f"{np.exp(log_ratio[band]):.3g} times ours. {_likely_cause(log_ratio, error, model)}"
+        f"their {_worst_band(ratio, mismatch, model)} times ours. {likely_cause(mismatch, model)}"
     )
 
 
-def _likely_cause(log_ratio: np.ndarray, scatter: np.ndarray, model: BandModel) -> str:
-    """Fit a wrong unit, beam and noise level in turn, and name the one that explains the bands."""
-    noise = model.noise_fraction
-    l = np.sqrt((model.edges[:-1] ** 2.0 + model.edges[1:] ** 2.0) / 2)
-    weight = 1 / (scatter**2 + 0.02**2 + (0.1 * log_ratio) ** 2)
-    steps = np.linspace(-3, 3, 1201)[:, None]
-    gain = log_ratio @ weight / weight.sum()
-    blur = np.sinh(1.5 * steps) / l[-1] ** 2
-    louder = np.exp(3 * steps)
-    white = np.exp(5 * steps) / model.white_noise_gain[-1]
-    candidates = {
-        "unit": np.full((1, l.size), gain),
-        "beam": np.log(np.maximum(noise + (1 - noise) * np.exp(-blur * l**2), 1e-30)),
-        "noise": np.log1p(noise * (louder - 1) if noise.any() else white * model.white_noise_gain),
-    }
-    misfits = {name: (curves - log_ratio) ** 2 @ weight for name, curves in candidates.items()}
-    cause = min(misfits, key=lambda name: misfits[name].min())
-    best = misfits[cause].argmin()
-    if misfits[cause][best] > _UNEXPLAINED * (log_ratio**2 @ weight) + 2 * l.size:
-        return (
-            "No single unit, beam or noise level explains the pattern. Check that the map's frame "
-            "is the mask's, that the mask covers the foregrounds, and that the map was not made at "
-            "a finer nside with a beam too narrow for this one."
-        )
-    if cause == "unit":
-        return (
-            f"All scales are {np.exp(gain / 2):.3g} times too strong, so the unit is the likely "
-            "cause. Check the unit, and then the cosmology."
-        )
-    if cause == "beam":
-        fwhm = 60 * np.degrees(np.sqrt(8 * np.log(2) * abs(blur[best, 0])))
-        sense = "wider" if blur[best] > 0 else "narrower"
-        return (
-            f"The beam is the likely cause: the map's looks {sense} by {fwhm:.3g}′ in quadrature. "
-            "Check the channel's beam and pixel_window."
-        )
-    if noise.any():
-        return (
-            f"The noise level is the likely cause: the map's rms noise looks "
-            f"{np.sqrt(louder[best, 0]):.3g} times the channel's. Correct the channel's noise."
-        )
-    return (
-        f"The noise level is the likely cause: the run has none, and the map about "
-        f"{60 * np.degrees(np.sqrt(white[best, 0])):.3g} µK·arcmin. Give the channel its noise."
-    )
+def _deviations(mismatch: Mismatch) -> np.ndarray:
+    return (np.abs(mismatch.excess) / np.sqrt(np.diag(mismatch.covariance)))[:-1]
+
+
+def _log(ratio: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(ratio[:-1], 1e-30))
+
+
+def _certain_harm(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> float:
+    """Return the change in ln σ from the bands that are surely off, each counted by its size.
+
+    Bands that are off in opposite senses distort the response, however the total comes out.
+    """
+    return float((_deviations(mismatch) > SIGNIFICANT) * np.abs(_log(ratio)) @ leverage(model))
+
+
+def _total_power(
+    ratio: np.ndarray, mismatch: Mismatch, model: PowerModel
+) -> tuple[float, float, bool]:
+    """Return the significance, the factor on σ and whether they refuse, whatever the cause."""
+    weights = leverage(model)
+    sigma_ratio = float(np.exp(weights @ _log(ratio)))
+    overall = abs(weights @ mismatch.excess[:-1])
+    overall /= np.sqrt(weights @ mismatch.covariance[:-1, :-1] @ weights)
+    is_off = abs(sigma_ratio - 1) > TOLERANCE and overall > SIGNIFICANT
+    is_off |= np.expm1(_certain_harm(ratio, mismatch, model)) > TOLERANCE
+    return float(max(overall, *_deviations(mismatch))), sigma_ratio, bool(is_off)
+
+
+def _misleading_cause(
+    mismatch: Mismatch, model: PowerModel, *, judge_scatter: bool = True
+) -> Fit | None:
+    """Return a cause that explains a real mismatch as well as any does, and that would mislead."""
+    as_declared = mismatch.chi2()[0]
+    if as_declared < _REAL[1]:
+        return None
+    fits = fit_causes(mismatch, model)
+    if not any(as_declared - fit.chi2 > _REAL[fit.cause.mistakes] for fit in fits):
+        return None
+    fits = fit_causes(mismatch.loosened(), model)
+    for fit in fits:
+        harm = fit.harm if judge_scatter else abs(fit.response - 1)
+        if fit.cost < fits[0].cost + _AS_GOOD and harm > TOLERANCE:
+            return fit
+    return None
+
+
+def _is_signal_alone(mismatch: Mismatch, model: PowerModel) -> bool:
+    """Tell whether a mistake in the signal fits closely, and far better than any noise."""
+    fits = fit_causes(mismatch.loosened(), model)
+    noise = next(fit for fit in fits if fit.cause.name == "noise")
+    best = fits[0]
+    is_close = best.chi2 < 3 * mismatch.excess.size
+    return is_close and not best.cause.has_free_noise and best.cost + CLEARLY_WORSE < noise.cost
+
+
+def _missing_pixel_window(mismatch: Mismatch, model: PowerModel) -> Fit | None:
+    """Find a map with no pixel window whose noise has been overstated to make up for it.
+
+    Up to lmax the two can look the same. Beyond, they differ, but so does a map that is merely cut
+    there, so this cause must beat every usual cut.
+    """
+    mismatch = mismatch.loosened()
+    if mismatch.chi2()[1] < SIGNIFICANT**2:
+        return None
+    fits = fit_causes(mismatch, model, trust_beyond=True)
+    fit = next(f for f in fits if f.cause.name == "pixel window" and f.cause.has_free_noise)
+    noise = next(f for f in fits if f.cause.name == "noise")
+    l, total = np.arange(model.signal.size), model.signal + model.noise
+    ends = (model.bands.edges[-1], 2 * model.nside + 1, 3 * model.nside)
+    cuts = [(l >= end) * part for end in ends for part in (model.signal, total)]
+    harmless = np.add(*mismatch.chi2(gaussianised(1 - model.fractions(np.array(cuts)))))
+    rival = min(noise.chi2 + noise.beyond, *harmless)
+    is_clear = fit.chi2 + fit.beyond + CLEARLY_WORSE < rival
+    fits_the_bands = fit.chi2 < mismatch.chi2()[0] + _AS_GOOD
+    return fit if is_clear and fits_the_bands and fit.response > 1 + TOLERANCE else None
+
+
+def _worst_band(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> str:
+    band, edges = np.argmax(_deviations(mismatch) * leverage(model) ** 0.25), model.bands.edges
+    return f"power at l = {edges[band]} to {edges[band + 1] - 1} is {ratio[band]:.3g}"

@@ -25,6 +25,10 @@ NO_RESPONSE = (
 )
 
 
+class NoResponseError(InputError):
+    """An estimator that cannot be calibrated. Others on the same skies still may be."""
+
+
 @dataclass(frozen=True)
 class Measured:
     """A figure from simulations, with its Monte Carlo error."""
@@ -122,7 +126,7 @@ def measure_accuracy(held_out: HeldOut, scale: float) -> Accuracy:
     raw, score = held_out.read(step * np.arange(-1.0, 2.0))
     slope = _slope(score, step, held_out)
     if not slope.value > 3 * slope.error:
-        raise InputError(NO_RESPONSE)
+        raise NoResponseError(NO_RESPONSE)
     spread = _spread(score[:, 1], held_out)
     sigma = spread.value / slope.value
     error = sigma * float(np.hypot(spread.error / spread.value, slope.error / slope.value))
@@ -156,6 +160,8 @@ def _departure(score: np.ndarray, gaussian: np.ndarray, held_out: HeldOut) -> np
     quantiles = np.quantile(score, BELT_QUANTILES)
     is_below = (score < quantiles[..., None, None]).mean(axis=-2)
     share_error = clustered_mean(is_below, held_out.donors)[1]
-    above, below = (np.quantile(score, (BELT_QUANTILES + s * share_error).clip(0, 1)) for s in (1, -1))
+    above, below = (
+        np.quantile(score, (BELT_QUANTILES + s * share_error).clip(0, 1)) for s in (1, -1)
+    )
     departure, doubt = quantiles - gaussian, _CLEAR_DEPARTURE * (above - below) / 2
     return departure * (1 - doubt**2 / np.maximum(departure**2, doubt**2).clip(min=1e-300))

@@ -101,6 +101,10 @@ def _array(value: Any) -> np.ndarray:
         raise ValueError("should be an array, but its rows differ in length") from None
 
 
+def _sky(value: Any) -> str | np.ndarray:
+    return _path(value) if isinstance(value, str | os.PathLike) else _array(value)
+
+
 def finite_array(value: Any) -> np.ndarray:
     """Return a float64 array, or raise a ValueError that follows the argument's name."""
     array = _array(value)
@@ -119,4 +123,5 @@ Seed = Annotated[Integer, Field(ge=0, lt=2**63)]
 Integers = Annotated[Sequence[Integer], BeforeValidator(_entries)]
 Numbers = Annotated[Sequence[Number], BeforeValidator(_entries)]
 Array = Annotated[Any, PlainValidator(_array)]
+Sky = Annotated[Any, PlainValidator(_sky)]
 FiniteArray = Annotated[Any, PlainValidator(finite_array)]

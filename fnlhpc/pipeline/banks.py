@@ -1,19 +1,25 @@
 """The filter banks of a run, and what theory expects of their statistics."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from fnlhpc.config.schema import AnalysisTable
+from fnlhpc.config.schema import SMHW_SCALES_ARCMIN, AnalysisTable
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import TheoryPrior
 from fnlhpc.sky.noise import NoiseModel
 from fnlhpc.theory import bispectrum
-from fnlhpc.theory.cubic import least_squares_sigma, statistic_covariance, statistic_mean
+from fnlhpc.theory.cubic import (
+    least_squares_sigma,
+    statistic_covariance,
+    statistic_mean,
+    whitening_matrix,
+)
 from fnlhpc.theory.fisher import fisher_sigma
 from fnlhpc.theory.matched import matched_windows
 from fnlhpc.theory.model import Theory
-from fnlhpc.wavelets import isotropic
+from fnlhpc.wavelets import healpix, isotropic
 from fnlhpc.wavelets.moments import Layout
 from fnlhpc.wavelets.smhw import smhw_windows
 
@@ -65,6 +71,15 @@ class Bank:
         prior = self.prior
         return None if prior is None else least_squares_sigma(prior.mean, prior.covariance)
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Theory's (statistics,) weights, which take the third moments to f_NL."""
+        if self.prior is None:
+            return None
+        whitening = whitening_matrix(self.prior.covariance)
+        weights = whitening.T @ (whitening @ self.prior.mean)
+        return weights / (weights @ self.prior.mean)
+
 
 def in_order(table: AnalysisTable) -> list[str]:
     return [name for name in PREFERENCE if name in table.wavelets]
@@ -92,7 +107,10 @@ def design_windows(table: AnalysisTable, theory: Theory, survey: Survey) -> dict
     if "smhw" in table.wavelets:
         scales = table.smhw_scales_arcmin
         windows["smhw"] = smhw_windows(scales, lmin=survey.lmin, lmax=survey.beam.size - 1)
-        if empty := [s for s, w in zip(scales, windows["smhw"][1:], strict=True) if not w.any()]:
+        is_empty = np.array([not window.any() for window in windows["smhw"]])
+        if scales == SMHW_SCALES_ARCMIN:
+            windows["smhw"] = windows["smhw"][~is_empty]
+        elif empty := list(compress(scales, is_empty[1:])):
             raise InputError(
                 f"analysis.smhw_scales_arcmin: {', '.join(f'{scale:g}' for scale in empty)} see "
                 f"nothing from sky.lmin = {survey.lmin} up; remove them, or lower lmin"
@@ -116,6 +134,11 @@ def isotropic_bank(windows: np.ndarray, theory: Theory, survey: Survey) -> Bank:
     )
 
 
-def hw_levels(table: AnalysisTable, nside: int) -> int:
-    """Return the HEALPix wavelet's steps: by default down to nside 4, and 0 if it is not used."""
-    return (table.hw_levels or nside.bit_length() - 3) if "hw" in table.wavelets else 0
+def hw_levels(table: AnalysisTable, nside: int, mask: np.ndarray) -> int:
+    """Return the HEALPix wavelet's steps, or 0 if it is not used.
+
+    By default they go down to nside 4, or as far as the mask allows.
+    """
+    if "hw" not in table.wavelets:
+        return 0
+    return table.hw_levels or healpix.most_levels(mask, nside, limit=nside.bit_length() - 3)

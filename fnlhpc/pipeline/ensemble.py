@@ -5,20 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from fnlhpc.config.schema import Config
-from fnlhpc.diagnostics.scales import BandModel, signal_mismatch
-from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import Simulations
 from fnlhpc.pipeline.counts import has_own_maps, wanted_counts
+from fnlhpc.pipeline.own_simulations import refuse_misleading_files
+from fnlhpc.pipeline.setup import Setup
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.wavelets.analyser import Record, bank_moments
-from fnlhpc.wavelets.moments import Layout, evaluate
+from fnlhpc.wavelets.moments import Layout, evaluate, third_moments
+
+_OPTIONAL = ("checks/laplacian_variance", "checks/modes")
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Each kind's records, stacked over skies."""
+    """Each kind's records, stacked over skies.
+
+    `means` holds, by bank, the (statistics,) mean third moments of users' own maps. They have been
+    subtracted here, and must be from any map like those.
+    """
 
     kinds: dict[str, Record]
+    means: dict[str, np.ndarray]
 
     def simulations(self, bank: str, layout: Layout) -> Simulations:
         names = [name for name in self.kinds["pair"] if name.startswith(f"{bank}/")]
@@ -44,7 +51,7 @@ class Ensemble:
         return np.vstack([at_fnl, gaussian + change])
 
 
-def read_ensemble(directory: RunDirectory, config: Config, bands: BandModel) -> Ensemble:
+def read_ensemble(directory: RunDirectory, config: Config, setup: Setup) -> Ensemble:
     """Read as many simulations as the configuration wants; statistics.h5 may hold more.
 
     Users' own maps alone must set the scatter, so each pair takes one as its sky at f_NL = 0.
@@ -54,15 +61,26 @@ def read_ensemble(directory: RunDirectory, config: Config, bands: BandModel) -> 
         kind: {name: values[:count] for name, values in stored[kind].items()}
         for kind, count in wanted_counts(config).items()
     }
-    if config.simulations.maps:
-        theirs, ours = (kinds[kind]["checks/band_power"][:, 0] for kind in ("gaussian", "pair"))
-        noise_is_known = config.simulations.noise_maps is not None
-        if problem := signal_mismatch(theirs, ours, bands, noise_is_known=noise_is_known):
-            raise InputError(
-                "simulations.maps do not hold the signal that the configuration describes, so the "
-                f"response to f_NL would be wrong: {problem}"
-            )
-    if has_own_maps(config):
-        for name, pairs in kinds["pair"].items():
-            pairs[:, :1], kinds["gaussian"][name] = np.split(kinds["gaussian"][name], [len(pairs)])
-    return Ensemble(kinds)
+    _drop_incomplete(kinds)
+    refuse_misleading_files(config, setup, kinds)
+    if not has_own_maps(config):
+        return Ensemble(kinds, {})
+    means = {}
+    for name, bank in setup.banks.items():
+        own = bank_moments(kinds["gaussian"], name)
+        means[name] = third_moments(own, bank.layout, linear_term=config.analysis.linear_term).mean(
+            0
+        )
+        own.cubic[:, 0] -= means[name]
+    for name, pairs in kinds["pair"].items():
+        lent, kinds["gaussian"][name] = np.split(kinds["gaussian"][name], [len(pairs)])
+        pairs[:, :1] = lent
+    return Ensemble(kinds, means)
+
+
+def _drop_incomplete(kinds: dict[str, Record]) -> None:
+    """Keep what the format leaves optional only if every sky has it. Absent rows are zero."""
+    for name in _OPTIONAL:
+        if not all(name in kind and kind[name][:, 0].any(axis=1).all() for kind in kinds.values()):
+            for kind in kinds.values():
+                kind.pop(name, None)

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,6 +11,7 @@ import numpy as np
 from fnlhpc.config.load import dump_config, load_config
 from fnlhpc.config.schema import Config
 from fnlhpc.config.values import Wavelet
+from fnlhpc.estimators.calibration import NO_RESPONSE, NoResponseError
 from fnlhpc.estimators.data import Options, TheoryPrior
 from fnlhpc.estimators.training import Estimator, Trainer
 from fnlhpc.parallel import Communicator
@@ -62,25 +64,26 @@ def training_prior(config: Config, bank: Bank) -> TheoryPrior | None:
 def training_key(config: Config) -> str:
     """Return text that changes whenever, within one run directory, the estimators would."""
     tables = tomllib.loads(dump_config(config))
-    tables["analysis"].pop("lensing_isw", None)
+    for name in ("analysis", "simulations"):
+        tables[name].pop("lensing_isw", None)
     return json.dumps([tables[name] for name in ("simulations", "analysis", "network")])
 
 
 def train_estimators(
     config: Config, setup: Setup, ensemble: Ensemble, *, comm: Communicator
 ) -> dict[str, Estimator]:
+    """Train each estimator that responds to f_NL. It is an error only if none does."""
     estimators = {}
     with Progress("Training", len(setup.banks), comm=comm) as progress:
         for done, (name, bank) in enumerate(setup.banks.items(), 1):
-            options = training_options(config, name)
-            trainer = Trainer(
-                ensemble.simulations(name, bank.layout),
-                training_prior(config, bank),
-                options,
-                bound=setup.bound,
-                comm=comm,
-            )
-            estimators[f"{name}/nn"] = trainer.network(options)
-            estimators[f"{name}/wls"] = trainer.least_squares()
+            options, prior = training_options(config, name), training_prior(config, bank)
+            simulations = ensemble.simulations(name, bank.layout)
+            with suppress(NoResponseError):
+                trainer = Trainer(simulations, prior, options, bound=setup.bound, comm=comm)
+                with suppress(NoResponseError):
+                    estimators[f"{name}/nn"] = trainer.network(options)
+                estimators[f"{name}/wls"] = trainer.least_squares()
             progress.update(done)
+    if not estimators:
+        raise NoResponseError(NO_RESPONSE)
     return estimators

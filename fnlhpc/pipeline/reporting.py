@@ -98,7 +98,9 @@ def _write_files(job: "Job", curves: Curves) -> None:
     estimators = directory.read_models(Models).estimators
     content = Content(
         results=directory.read_results(),
-        networks={name: estimators[f"{name}/nn"] for name in job.setup.banks},
+        networks={
+            name: estimators[f"{name}/nn"] for name in job.setup.banks if f"{name}/nn" in estimators
+        },
         guided=tuple(n for n, bank in job.setup.banks.items() if training_prior(job.config, bank)),
         learning_curves=curves,
         scan=_stored_lines(job, directory.scan, job.training_id, Architecture),

@@ -29,10 +29,12 @@ def describe_estimator(estimator: Estimator) -> dict[str, Any]:
 
 def describe_estimate(estimates: Estimates) -> dict[str, Any]:
     """Return the entries for the first sky."""
-    fnl_range = float(estimates.fnl_range[0])
-    return {name: getattr(estimates, name)[0].tolist() for name in _FROM_THE_MAP} | {
-        "fnl_range": fnl_range if np.isfinite(fnl_range) else None
-    }
+    return {name: _finite(getattr(estimates, name)[0]) for name in (*_FROM_THE_MAP, "fnl_range")}
+
+
+def _finite(values: np.ndarray) -> Any:
+    """JSON has no infinity, so an open end or an unlimited range is None."""
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
 def _on_gaussian_skies(summary: GaussianSummary) -> dict[str, float]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fnlhpc.cache import cached_theory
 from fnlhpc.config.schema import Config
-from fnlhpc.diagnostics.pattern import PatternModel, pattern_model
-from fnlhpc.diagnostics.scales import BandModel, band_edges
+from fnlhpc.diagnostics.power import BandModel, band_edges
 from fnlhpc.pipeline.banks import (
     Bank,
     Survey,
@@ -49,11 +48,17 @@ class Setup:
     lmin: int
     bound: float
     bands: BandModel
-    pattern: PatternModel
 
     @property
     def headline_bank(self) -> str:
         return next(iter(self.banks))
+
+    @cached_property
+    def cell_area(self) -> np.ndarray:
+        """The (cells,) kept solid angle of each NESTED cell in which the checks follow power."""
+        design = self.design
+        pyramid = healpix.plan_pyramid(design.mask, design.nside, levels=1)
+        return 4 * np.pi / design.mask.size * healpix.cell_counts(pyramid, design.fine_nside)
 
 
 def theory_for(inputs: Inputs) -> Theory:
@@ -98,7 +103,7 @@ def _build_setup(config: Config, inputs: Inputs, theory: Theory) -> Setup:
         mask=mask,
         noise_pattern=survey.noise.pattern,
         windows=windows,
-        hw_levels=hw_levels(config.analysis, nside),
+        hw_levels=hw_levels(config.analysis, nside, mask),
         noise_energy=None,
         band_edges=edges,
         hw_window=None if is_band_limited else 1.0 * (np.arange(inputs.lmax + 1) >= inputs.lmin),
@@ -106,16 +111,13 @@ def _build_setup(config: Config, inputs: Inputs, theory: Theory) -> Setup:
     if design.hw_levels:
         banks["hw"], energy = _healpix_bank(design, simulator)
         design = replace(design, noise_energy=energy)
-    pyramid = healpix.plan_pyramid(mask, nside, levels=1)
-    bound = fisher_bound(theory, survey)
     return Setup(
         sky=simulator.model,
         design=design,
         banks={name: banks[name] for name in in_order(config.analysis)},
         lmin=inputs.lmin,
-        bound=bound,
+        bound=fisher_bound(theory, survey),
         bands=_band_model(theory, survey, edges),
-        pattern=_pattern_model(theory, survey, simulator, pyramid, design.fine_nside, bound),
     )
 
 
@@ -145,29 +147,4 @@ def _band_model(theory: Theory, survey: Survey, edges: np.ndarray) -> BandModel:
         noise_fraction=band_means(survey.noise.spectrum, edges) / total,
         white_noise_gain=band_means(np.ones(edges[-1]), edges) / total,
         fisher_share=np.add.reduceat(shares, edges[:-1]),
-    )
-
-
-def _pattern_model(
-    theory: Theory,
-    survey: Survey,
-    simulator: Simulator,
-    pyramid: healpix.PyramidPlan,
-    fine_nside: int,
-    bound: float,
-) -> PatternModel:
-    pixel_area = 4 * np.pi / simulator.model.instrument.npix
-    area = pixel_area * healpix.cell_counts(pyramid, fine_nside)
-    noise = healpix.fine_variance(pyramid, simulator.noise("setup", 0), nside_out=fine_nside)
-    variance = np.average(noise, weights=area)
-    # Where the run has no noise, suppose it white: the finest detail keeps 3/4 of its variance.
-    white = np.full(survey.beam.size, pixel_area / 0.75)
-    return pattern_model(
-        bispectrum.local(theory),
-        cell_area=area,
-        beam=survey.beam,
-        observed_cl=survey.observed_cl,
-        noise_per_variance=survey.noise.spectrum / variance if variance else white,
-        lmin=survey.lmin,
-        bound=bound,
     )

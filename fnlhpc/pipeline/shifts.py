@@ -17,7 +17,7 @@ from fnlhpc.pipeline.simulator import Simulator
 from fnlhpc.sky.sources import observe_sources
 from fnlhpc.sky.streams import stream
 from fnlhpc.wavelets.analyser import analyse, build_analyser
-from fnlhpc.wavelets.moments import Moments, evaluate
+from fnlhpc.wavelets.moments import Moments, third_moments
 
 _SOURCE_MAPS = 100
 _SOURCES_IN_A_MAP = 100
@@ -47,6 +47,14 @@ def lensing_shift(
     if template is None:
         return entry(None, reason=_NO_LENSING)
     return entry(mean_shift(estimator, simulations, template))
+
+
+def own_mean_shift(
+    estimator: Estimator, simulations: Simulations, mean: np.ndarray, *, skies: int
+) -> Entry:
+    """Return the shift from the (statistics,) mean third moments of users' own maps."""
+    error = estimator.sigma.value / skies**0.5
+    return entry(mean_shift(estimator, simulations, mean), error=error)
 
 
 def template_shift(
@@ -86,9 +94,8 @@ def fit_point_sources(
         bank = setup.banks.get(name)
         if bank and bank.prior and bank.point_sources is not None:
             weights = amplitude_weights(bank.prior, bank.point_sources)
-            linear = weights @ bank.layout.linear_term
             own, simulated = (
-                evaluate(m.cubic, 0.0) @ weights - evaluate(m.noise_sums, 0.0) @ linear
+                third_moments(m, bank.layout) @ weights
                 for m in (moments[name], simulations[name].gaussian)
             )
             return float(own[0]), float(simulated.std(ddof=1))

@@ -27,6 +27,8 @@ from fnlhpc.pipeline.models import (
     training_options,
     training_prior,
 )
+from fnlhpc.pipeline.own_simulations import refuse_wrong_response
+from fnlhpc.pipeline.preflight import refuse_hopeless_map, refuse_hopeless_survey
 from fnlhpc.pipeline.setup import NUMERICS_VERSION, Setup, build_setup
 from fnlhpc.pipeline.shifts import simulate_hw_sources
 from fnlhpc.pipeline.simulator import Simulator
@@ -58,8 +60,8 @@ class Job:
         return self.comm.on_root(self.directory.setup_id) + training_key(self.config)
 
     def ensemble(self) -> Ensemble:
-        bands = self.setup.bands
-        return self.comm.on_root(lambda: read_ensemble(self.directory, self.config, bands))
+        setup = self.setup
+        return self.comm.on_root(lambda: read_ensemble(self.directory, self.config, setup))
 
 
 def open_job(config: Config, directory: RunDirectory, *, comm: Communicator, nthreads: int) -> Job:
@@ -82,8 +84,14 @@ def set_up(job: Job, *, will_train: bool) -> None:
         if is_new:
             announce(f"Setting up nside {inputs.nside}, lmax {inputs.lmax}")
         setup = build_setup(config, inputs) if is_new else directory.read_setup(Setup)
-        if inputs.sky:
+        if is_new:
+            refuse_hopeless_survey(setup)
+        if is_new or directory.read_fingerprint() != job.fingerprint:
+            refuse_wrong_response(config, setup)
+        if inputs.sky and directory.statistics.exists():  # the whole checks are then at hand
             refuse_wrong_unit(setup, inputs.sky)
+        elif inputs.sky:
+            refuse_hopeless_map(config, setup, inputs.sky)
         if will_train:
             require_enough(config, setup.banks)
         adopt_files(directory)

@@ -124,7 +124,7 @@ class WaveletStatistics:
         if mask.shape != (12 * nside**2,) or not np.isin(mask, (0, 1)).all():
             raise InputError(f"mask should hold {12 * nside**2} values, each true or false")
         is_cut = lmax is not None
-        lmax, levels = config.lmax_at(nside), hw_levels(config.analysis, nside)
+        lmax, levels = config.lmax_at(nside), hw_levels(config.analysis, nside, mask)
         if bank is None and not levels:
             bank = smhw_windows(scales, lmin=2, lmax=lmax)
         self.triples = healpix.triples(levels) if bank is None else all_triples(len(bank))

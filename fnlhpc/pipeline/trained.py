@@ -9,12 +9,15 @@ import numpy as np
 
 from fnlhpc.diagnostics.contaminants import mean_shift
 from fnlhpc.errors import InputError
+from fnlhpc.estimators.calibration import NO_RESPONSE
 from fnlhpc.estimators.estimate import Widening, estimate
 from fnlhpc.pipeline import shifts
-from fnlhpc.pipeline.checks import Checker, refuse_mismatch, refuse_wrong_unit
+from fnlhpc.pipeline.arguments import Sky, checked
+from fnlhpc.pipeline.checks import Checker, MismatchError, refuse_mismatch, refuse_wrong_unit
 from fnlhpc.pipeline.counts import wanted_counts
 from fnlhpc.pipeline.ensemble import read_ensemble
 from fnlhpc.pipeline.inputs import ObservedMap, read_sky
+from fnlhpc.pipeline.lensing import subtracts_lensing
 from fnlhpc.pipeline.models import Models, training_prior
 from fnlhpc.pipeline.results import describe_estimate, describe_estimator
 from fnlhpc.pipeline.setup import Setup
@@ -22,20 +25,18 @@ from fnlhpc.store.directory import RunDirectory
 from fnlhpc.wavelets.analyser import Analyser, Record, analyse, bank_moments, build_analyser
 from fnlhpc.wavelets.moments import Moments
 
-# Below this share of σ, it does not matter whether a map of unknown origin is lensed.
-NEGLIGIBLE_SHIFT = 0.1
-
 
 class TrainedRun:
     """The estimators of a run directory, ready for any map from the same instrument."""
 
     def __init__(self, path: str | os.PathLike[str], *, nthreads: int = 1) -> None:
-        directory, self._nthreads = RunDirectory(Path(path)), nthreads
+        self.path, self._nthreads = Path(path), nthreads
+        directory = RunDirectory(self.path)
         self.models = directory.read_models(Models)
         self.setup = directory.read_setup(Setup)
         self.config = self.models.config
-        self.headline = f"{self.setup.headline_bank}/nn"
-        self.ensemble = read_ensemble(directory, self.config, self.setup.bands)
+        self.headline = min(self.models.estimators, key=lambda name: not name.endswith("/nn"))
+        self.ensemble = read_ensemble(directory, self.config, self.setup)
         self.simulations = {
             name: self.ensemble.simulations(name, bank.layout)
             for name, bank in self.setup.banks.items()
@@ -48,17 +49,21 @@ class TrainedRun:
             self.estimators[name] = Widening(estimator, simulations, prior)
             self._lensing[name] = shifts.lensing_shift(estimator, simulations, bank.lensing_isw)
 
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
     @cached_property
     def analyser(self) -> Analyser:
         return build_analyser(self.setup.design)
 
     @cached_property
     def _checker(self) -> Checker:
-        return Checker(self.setup, self.ensemble)
+        return Checker(self.config, self.setup, self.ensemble, _bank(self.headline))
 
+    @checked
     def estimate(
         self,
-        sky: str | os.PathLike[str] | np.ndarray,
+        sky: Sky,
         *,
         unit: str | None = None,
         ordering: str | None = None,
@@ -91,40 +96,62 @@ class TrainedRun:
         self, sky: ObservedMap, *, is_channel: bool, lensing_isw: bool | None = None
     ) -> dict[str, Any]:
         """Return the results for a map that has been read, or raise if it fails the checks."""
-        subtract = self._subtracts_lensing(sky, is_channel) if lensing_isw is None else lensing_isw
+        subtract = subtracts_lensing(
+            self.config,
+            sky,
+            is_channel=is_channel,
+            asked=lensing_isw,
+            shift=self._lensing[self.headline]["shift"],
+            sigma=self.models.estimators[self.headline].sigma.value,
+        )
         refuse_wrong_unit(self.setup, sky)
-        record = self._analyse(sky.values_uk)
+        # Our mocks have the noise of users' files, but not the signal.
+        means = {} if sky.is_mock and self.config.simulations.maps else self._own_means
+        record = self._analyse(sky.values_uk, means)
         moments = self._by_bank(record)
         checks = self.check(record)
         refuse_mismatch(self.setup, sky, checks)
         template = self.models.template_uk
         cleaned = (
-            None if template is None else self._by_bank(self._analyse(sky.values_uk - template))
+            None
+            if template is None
+            else self._by_bank(self._analyse(sky.values_uk - template, means))
         )
         results = self.describe(moments)
         results.update(map=sky.source, checks=checks)
         for name, result in results["estimators"].items():
             bank, widening = _bank(name), self.estimators[name]
             offset = self.setup.banks[bank].lensing_isw if subtract else None
-            result |= describe_estimate(widening.estimate(moments[bank], offset=offset))
+            try:
+                result |= describe_estimate(widening.estimate(moments[bank], offset=offset))
+            except InputError as error:
+                results["unavailable"][name] = str(error)
+                continue
             result["shifts"]["lensing_isw"]["subtracted"] = offset is not None
+            if means:
+                result["shifts"]["simulation_mean"]["subtracted"] = True
             if cleaned:
                 result["shifts"]["template"] = shifts.template_shift(
                     widening, result["fnl"], cleaned[bank], offset
                 )
+        if results["unavailable"].keys() >= self.estimators.keys():
+            raise MismatchError(results["unavailable"][self.headline], checks)
         return results
 
     def check(self, record: Record) -> dict[str, Any]:
         """Return the data checks of a map's statistics, at its best-fit f_NL if it has one."""
-        bank = self.setup.headline_bank
-        linear, layout = self.models.estimators[f"{bank}/wls"], self.setup.banks[bank].layout
-        fit = estimate(linear, self._by_bank(record)[bank], layout)
-        return self._checker.check(record, fnl=0.0 if fit.near_edge[0] else float(fit.fnl[0]))
+        bank, estimators = _bank(self.headline), self.models.estimators
+        linear = estimators.get(f"{bank}/wls", estimators[self.headline])
+        fit = estimate(linear, self._by_bank(record)[bank], self.setup.banks[bank].layout)
+        if fit.near_edge[0]:
+            return self._checker.check(record, fnl=0.0, growth=1.0)
+        growth = max(float(fit.sigma_at_fnl[0] / fit.sigma[0]), 1.0)
+        return self._checker.check(record, fnl=float(fit.fnl[0]), growth=growth)
 
     def describe(self, moments: dict[str, Moments] | None = None) -> dict[str, Any]:
         """Return the results that need no map. A map's `moments` serve to fit point sources."""
         design, template = self.setup.design, self.models.template_uk
-        foreground = None if template is None or moments else self._analyse(template)
+        foreground = None if template is None or moments else self._analyse(template, {})
         sources = self._point_source_shifts(moments)
         estimators = {}
         for name, estimator in self.models.estimators.items():
@@ -139,13 +166,16 @@ class TrainedRun:
                     "lensing_isw": dict(self._lensing[name]),
                     "point_sources": sources[name],
                     "template": by_template,
+                    **{key: dict(entry) for key, entry in self._own_mean_shifts[name].items()},
                 }
             }
+        wanted = (f"{bank}/{method}" for bank in self.setup.banks for method in ("nn", "wls"))
         return {
             "map": None,
             "bound": self.setup.bound,
             "headline": self.headline,
             "estimators": estimators,
+            "unavailable": {name: NO_RESPONSE for name in wanted if name not in estimators},
             "checks": None,
             "nside": design.nside,
             "lmin": self.setup.lmin,
@@ -154,30 +184,38 @@ class TrainedRun:
             "simulations": wanted_counts(self.config),
         }
 
-    def _analyse(self, sky: np.ndarray) -> Record:
-        return analyse(self.analyser, [sky], nthreads=self._nthreads)
+    @cached_property
+    def _own_means(self) -> dict[str, np.ndarray]:
+        """By bank, the mean of users' own maps, less any lensing-ISW: that is accounted apart."""
+        means = dict(self.ensemble.means)
+        for name, bank in self.setup.banks.items():
+            if self.config.simulations.lensing_isw and bank.lensing_isw is not None:
+                means[name] = means[name] - bank.lensing_isw
+        return means
+
+    @cached_property
+    def _own_mean_shifts(self) -> dict[str, dict[str, shifts.Entry]]:
+        skies, means = self.config.simulations.gaussian, self._own_means
+        return {
+            name: {
+                "simulation_mean": shifts.own_mean_shift(
+                    estimator, self.simulations[_bank(name)], means[_bank(name)], skies=skies
+                )
+            }
+            if means
+            else {}
+            for name, estimator in self.models.estimators.items()
+        }
+
+    def _analyse(self, sky: np.ndarray, means: dict[str, np.ndarray]) -> Record:
+        record = analyse(self.analyser, [sky], nthreads=self._nthreads)
+        for bank, mean in means.items():
+            record[f"{bank}/cubic"] -= mean
+        return record
 
     def _by_bank(self, record: Record) -> dict[str, Moments]:
         stacked = {name: values[None] for name, values in record.items()}
         return {bank: bank_moments(stacked, bank) for bank in self.setup.banks}
-
-    def _subtracts_lensing(self, sky: ObservedMap, is_channel: bool) -> bool:
-        if self.config.analysis.lensing_isw is not None:
-            return self.config.analysis.lensing_isw
-        if sky.is_mock or is_channel:
-            return self.config.cosmology.lensed and not sky.is_mock
-        shift, sigma = (
-            self._lensing[self.headline]["shift"],
-            self.models.estimators[self.headline].sigma,
-        )
-        if abs(shift or 0) > NEGLIGIBLE_SHIFT * sigma.value:
-            raise InputError(
-                f"{sky.source}: a real sky's lensing-ISW bispectrum shifts f_NL by {shift:+.3g}, "
-                f"which is {abs(shift) / sigma.value:.2g}σ, and most simulated skies lack it. Say "
-                "which this is: --lensing-isw to subtract it, or --no-lensing-isw (from Python, "
-                "lensing_isw=True or False)."
-            )
-        return False
 
     def _point_source_shifts(self, moments: dict[str, Moments] | None) -> dict[str, shifts.Entry]:
         setting, estimators = self.config.contaminants.point_sources, self.models.estimators

@@ -84,6 +84,7 @@ def _templates() -> Environment:
     )
     environment.filters |= {
         "number": wording.number,
+        "interval_ends": wording.interval_ends,
         "label": wording.estimator_label,
         "prose": _prose,
         "jpeg": lambda image: _inline(drawing.as_jpeg(image), "jpeg"),
@@ -92,6 +93,7 @@ def _templates() -> Environment:
     }
     environment.globals |= {
         "wavelet_names": wording.WAVELETS,
+        "open_end": wording.OPEN_END,
         "colours": drawing.COLOURS,
         "sky_gradient": drawing.SKY_GRADIENT,
     }

@@ -17,6 +17,7 @@ from fnlhpc.report.drawing import COLOURS, ESTIMATE, FNL, GREY, INK, legend, pan
 from fnlhpc.report.wording import WAVELETS, decimals_for, estimator_label, number
 
 _LEAST_BINS = 18
+_WIDEST_IN_RANGES = 5  # beyond this, bins that follow the classes would be too fine to see
 _SHADES = {2: "#e3e6ea", 1: "#c2c8d0"}
 _RAW: dict[str, Any] = {"color": GREY, "marker": "s", "mfc": "white", "ms": 3.5, "linewidth": 1}
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": ":"}
@@ -25,17 +26,14 @@ _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": ":"}
 def overview(results: dict[str, Any]) -> Axes:
     """Each estimator's intervals; or, with no estimate, its σ beside the Fisher bound."""
     entries = results["estimators"]
-    is_measured = entries[results["headline"]]["fnl"] is not None
+    is_measured = any(entry["fnl"] is not None for entry in entries.values())
     axes = panel("All estimators", FNL if is_measured else f"σ({FNL})", "", left_inch=1.12)
     for row, (name, entry) in enumerate(entries.items()):
         colour = COLOURS[name.partition("/")[0]]
-        if is_measured:
-            for key, width in (("interval68", 3.5), ("interval95", 1.0)):
-                label = "" if row else f"{key[-2:]}%"
-                axes.hlines(row, *entry[key], color=colour, linewidth=width, label=label)
-            axes.plot(entry["fnl"], row, "o", color=colour, mfc="white", ms=6)
-        else:
+        if not is_measured:
             axes.errorbar(entry["sigma"], row, xerr=entry["sigma_error"], fmt="o", color=colour)
+        elif entry["fnl"] is not None:
+            _intervals(axes, row, entry, colour, is_labelled=not axes.collections)
     if is_measured:
         axes.axvline(0, **_GUIDE)
     else:
@@ -45,6 +43,20 @@ def overview(results: dict[str, Any]) -> Axes:
     axes.set_ylim(len(entries) - 0.4, -0.6)
     legend(axes)
     return axes
+
+
+def _intervals(
+    axes: Axes, row: int, entry: dict[str, Any], colour: str, *, is_labelled: bool
+) -> None:
+    """Draw one estimate. An open end stops at an arrow."""
+    for key, width, sigmas in (("interval68", 3.5, 2), ("interval95", 1.0, 4)):
+        ends = list(entry[key])
+        for side, (sign, arrow) in enumerate(((-1, "<"), (1, ">"))):
+            if ends[side] is None:
+                ends[side] = entry["fnl"] + sign * sigmas * entry["sigma_at_fnl"]
+                axes.plot(ends[side], row, arrow, color=colour)
+        axes.hlines(row, *ends, color=colour, linewidth=width, label=f"{key[-2:]}%" * is_labelled)
+    axes.plot(entry["fnl"], row, "o", color=colour, mfc="white", ms=6)
 
 
 def learning_curve(wavelet: str, curve: Sequence[LearningPoint], bound: float) -> Axes:
@@ -202,6 +214,7 @@ def _bin_edges(network: Estimator, values: np.ndarray) -> np.ndarray:
     """Return bins that divide the classes evenly, continued until they hold all the values."""
     classes, extent = network.options.classes, network.summary.true_fnl[-1]
     bins = classes * math.ceil(_LEAST_BINS / classes)
+    extent = max(extent, np.abs(values).max() / _WIDEST_IN_RANGES)
     width = 2 * extent / bins
     extra = max(math.ceil((np.abs(values).max() - extent) / width), 0)
     return width * np.arange(-extra, bins + extra + 1) - extent

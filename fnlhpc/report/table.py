@@ -31,8 +31,8 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """The columns that hold anything."""
-        row = next(iter(self.cells["raw"].values()))
-        return [column for column in _COLUMNS if row[column][0] is not None]
+        rows = self.cells["raw"].values()
+        return [column for column in _COLUMNS if any(row[column][0] is not None for row in rows)]
 
     def text(self, reading: str, estimator: str, column: str) -> list[str]:
         """Return a cell's rounded value, and its error if it has one.

@@ -26,14 +26,18 @@ def save_tree(group: h5py.Group, value: Any) -> None:
 
 
 def load_tree(group: h5py.Group | h5py.Dataset, hint: Any) -> Any:
-    """Read what `save_tree` wrote, as the type `hint`. An absent field takes its default."""
+    """Read what `save_tree` wrote, as the type `hint`.
+
+    An absent field takes its default, and a member that is no field is passed over.
+    """
     if isinstance(group, h5py.Dataset):
         return _load_leaf(group, hint)
     hint = _choose(hint, group.attrs["type"])
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if dataclasses.is_dataclass(origin):
         hints = typing.get_type_hints(origin)
-        return hint(**{name: load_tree(member, hints[name]) for name, member in group.items()})
+        names = [name for name in group if name in hints]
+        return hint(**{name: load_tree(group[name], hints[name]) for name in names})
     if group.attrs["type"] == "dict":
         key_hint, member_hint = arguments or (str, Any)
         key = int if key_hint is int else unquote

@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from fnlhpc.harmonics.alm import cross_spectrum
+from fnlhpc.errors import InputError
+from fnlhpc.harmonics.alm import cross_spectrum, multipoles
 from fnlhpc.harmonics.bands import Filters, as_filters
 from fnlhpc.harmonics.plan import TransformPlan, healpix_plan
 from fnlhpc.harmonics.transforms import analysis, synthesis
@@ -19,10 +20,13 @@ from fnlhpc.wavelets.moments import (
     pair_coefficients,
     pair_polynomial,
 )
+from fnlhpc.wavelets.roughness import RoughnessPlan, plan_roughness, roughness
 
 Record = dict[str, np.ndarray]
 
 _FINE_VARIANCE_NSIDE = 8
+_SAMPLED_MODES = 128
+_LARGE_SCALE_MULTIPOLES = 40
 
 
 @dataclass(frozen=True)
@@ -69,23 +73,39 @@ class Analyser:
     dipole: DipolePlan
     inpainting: InpaintingPlan
     pyramid: healpix.PyramidPlan
+    roughness: RoughnessPlan
     kept: list[isotropic.KeptColumns]
     filters: dict[str, Filters]
+    sampled_modes: np.ndarray
 
 
 def build_analyser(design: Design) -> Analyser:
     plan = healpix_plan(design.nside, design.lmax)
     pattern = np.ascontiguousarray(np.broadcast_to(design.noise_pattern, design.mask.shape))
     weights = design.mask.astype(np.float32)
+    pyramid = healpix.plan_pyramid(design.mask, design.nside, levels=design.hw_levels or 1)
     return Analyser(
         design=design,
         plan=plan,
         dipole=plan_dipole(design.mask, design.nside),
         inpainting=plan_inpainting(design.mask, design.nside),
-        pyramid=healpix.plan_pyramid(design.mask, design.nside, levels=design.hw_levels or 1),
+        pyramid=pyramid,
+        roughness=plan_roughness(pyramid),
         kept=isotropic.kept_columns(plan, weights, pattern) if design.windows else [],
         filters={name: as_filters(bank, design.lmax) for name, bank in design.windows.items()},
+        sampled_modes=_sample_modes(int(design.band_edges[0]), design.lmax),
     )
+
+
+def _sample_modes(lmin: int, lmax: int) -> np.ndarray:
+    """Return the places of a few a_lm that tell one sky from another.
+
+    The first half are of large scales, where the signal is. The rest are of any, as the noise is.
+    """
+    l = multipoles(lmax)[lmax + 1 :]  # those with m = 0 are real
+    tops = (lmin + _LARGE_SCALE_MULTIPOLES, lmax)
+    groups = [np.flatnonzero((l >= lmin) & (l <= top)) + lmax + 1 for top in tops]
+    return np.concatenate([g[np.arange(_SAMPLED_MODES) * g.size // _SAMPLED_MODES] for g in groups])
 
 
 def prepare(analyser: Analyser, sky: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
@@ -104,17 +124,23 @@ def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 
     """Return the statistics of a map, given as [map], or of a pair, given as [G, NG].
 
     Each array is (powers of f_NL, n). Every bank has "<name>/cubic", "<name>/variance" and
-    "<name>/noise_sums"; the data checks have "checks/band_power" and "checks/fine_variance".
+    "<name>/noise_sums"; the data checks have "checks/band_power", "checks/fine_variance",
+    "checks/laplacian_variance" and "checks/modes".
     """
+    if len(parts) not in (1, 2):
+        raise InputError(f"give one map, or a pair's two parts, not {len(parts)} parts")
     design, is_pair = analyser.design, len(parts) == 2
     mixtures = PAIR_MIXTURES if is_pair else np.ones((1, 1))
     maps = [prepare(analyser, part, nthreads=nthreads) for part in parts]
     alms = [analysis(analyser.plan, sky, nthreads=nthreads) for sky in maps]
 
-    fine = np.array(
+    rough = np.array(
         [
-            healpix.fine_variance(
-                analyser.pyramid, _mix(maps, shares), nside_out=design.fine_nside, nthreads=nthreads
+            roughness(
+                analyser.roughness,
+                _mix(maps, shares),
+                nside_out=design.fine_nside,
+                nthreads=nthreads,
             )
             for shares in mixtures
         ]
@@ -135,9 +161,12 @@ def analyse(analyser: Analyser, parts: Sequence[np.ndarray], *, nthreads: int = 
         banks[name] = isotropic.measure(
             analyser.plan, analyser.kept, filters, alms, mixtures, nthreads=nthreads
         )
+    rough = (pair_coefficients(rough, 2) if is_pair else rough).astype(np.float32)
     record = {
         "checks/band_power": _band_power(alms, design.band_edges),
-        "checks/fine_variance": (pair_coefficients(fine, 2) if is_pair else fine).astype("f4"),
+        "checks/fine_variance": rough[:, 0],
+        "checks/laplacian_variance": rough[:, 1:].reshape(len(rough), -1),
+        "checks/modes": np.array([alm[analyser.sampled_modes] for alm in alms]).view(np.float32),
     }
     for name, measured in banks.items():
         moments = pair_polynomial(measured) if is_pair else measured

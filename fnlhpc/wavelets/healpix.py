@@ -68,11 +68,7 @@ def plan_pyramid(mask: np.ndarray, nside: int, *, levels: int) -> PyramidPlan:
             f"analysis.hw_levels = {levels} does not fit nside {nside}, since each level halves "
             f"nside. Use a value from 1 to {depth}."
         )
-    base, area = Healpix_Base(nside, "NEST"), min(nside, load_kernel("pyramid").TILE_SIDE) ** 2
-    mask = np.asarray(mask, bool).reshape(base.npix())
-    nested = np.empty((12 * nside**2 // area, area), bool)
-    for tile, row in enumerate(nested):
-        row[:] = mask[base.nest2ring(np.arange(tile * area, (tile + 1) * area))]
+    nested = _nested_tiles(mask, nside)
     _check_modes(nested.ravel(), levels)
     tiles = np.flatnonzero(nested.any(axis=1)).astype(np.int32)
     expansion = _expand(triples(levels), _composition(levels, depth))
@@ -150,6 +146,12 @@ def fine_variance(
     return squares / np.maximum(counts, 1)
 
 
+def most_levels(mask: np.ndarray, nside: int, *, limit: int) -> int:
+    """Return the most steps, up to `limit`, that an (npix,) RING mask leaves enough cells for."""
+    cells = _count_cells(_nested_tiles(mask, nside).ravel(), limit)
+    return next((n for n in range(limit, 1, -1) if _has_modes(cells[: n + 1])), 1)
+
+
 def cell_counts(plan: PyramidPlan, nside_out: int) -> np.ndarray:
     """Return the (12 nside_out²,) NESTED number of kept pixels in each cell."""
     nested = np.zeros(12 * plan.nside**2, bool)
@@ -218,14 +220,31 @@ def _expand(map_triples: np.ndarray, composition: np.ndarray) -> np.ndarray:
     return np.tril(orders, -1) + orders * np.eye(composition.shape[1]) / 3
 
 
-def _check_modes(nested_mask: np.ndarray, levels: int) -> None:
-    """Refuse a mask that leaves a wavelet map too few free values to have a third moment."""
-    occupied, cells = nested_mask, [np.count_nonzero(nested_mask)]
+def _nested_tiles(mask: np.ndarray, nside: int) -> np.ndarray:
+    base, area = Healpix_Base(nside, "NEST"), min(nside, load_kernel("pyramid").TILE_SIDE) ** 2
+    mask = np.asarray(mask, bool).reshape(base.npix())
+    nested = np.empty((12 * nside**2 // area, area), bool)
+    for tile, row in enumerate(nested):
+        row[:] = mask[base.nest2ring(np.arange(tile * area, (tile + 1) * area))]
+    return nested
+
+
+def _count_cells(nested_mask: np.ndarray, levels: int) -> list[int]:
+    """Return how many cells keep any pixel, from the map's own grid up."""
+    occupied, cells = nested_mask, [int(np.count_nonzero(nested_mask))]
     for _ in range(levels):
         occupied = occupied.view(np.uint32) != 0
-        cells.append(np.count_nonzero(occupied))
-    modes = -np.diff([*cells, 1])
-    if modes.min() < _MIN_MODES:
+        cells.append(int(np.count_nonzero(occupied)))
+    return cells
+
+
+def _has_modes(cells: list[int]) -> bool:
+    return bool((-np.diff([*cells, 1])).min() >= _MIN_MODES)
+
+
+def _check_modes(nested_mask: np.ndarray, levels: int) -> None:
+    """Refuse a mask that leaves a wavelet map too few free values to have a third moment."""
+    if not _has_modes(cells := _count_cells(nested_mask, levels)):
         raise InputError(
             f"sky.mask leaves too few cells for analysis.hw_levels = {levels}: from the map to the "
             f"coarsest level it keeps {', '.join(map(str, cells))}, and each count must be at "

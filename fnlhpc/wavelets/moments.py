@@ -99,6 +99,16 @@ def evaluate(coefficients: np.ndarray, fnl: float | np.ndarray) -> np.ndarray:
     return value
 
 
+def third_moments(
+    moments: Moments, layout: Layout, fnl: float | np.ndarray = 0.0, *, linear_term: bool = True
+) -> np.ndarray:
+    """Return the (skies, statistics) unnormalised third moments, less the linear term."""
+    cubic = evaluate(moments.cubic, fnl)
+    return (
+        cubic - evaluate(moments.noise_sums, fnl) @ layout.linear_term.T if linear_term else cubic
+    )
+
+
 def statistics(
     moments: Moments,
     layout: Layout,
@@ -112,9 +122,7 @@ def statistics(
     "own" divides by each sky's own dispersions, as that equation does; "model" by the fixed ones.
     Negating a sky's Gaussian part turns statistics(f_NL) into -statistics(-f_NL).
     """
-    cubic = evaluate(moments.cubic, fnl)
-    if linear_term:
-        cubic = cubic - evaluate(moments.noise_sums, fnl) @ layout.linear_term.T
+    cubic = third_moments(moments, layout, fnl, linear_term=linear_term)
     own = normalisation == "own"
     sigma = np.sqrt(evaluate(moments.variance, fnl)) if own else layout.model_sigma[None]
     first, second, third = layout.triples.T

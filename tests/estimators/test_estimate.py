@@ -50,6 +50,30 @@ def test_estimates_are_unbiased_and_intervals_cover(widening, sigmas):
         assert abs(covered - level) < 2.5 * error
 
 
+def test_intervals_cover_where_the_response_is_far_from_gaussian(make_toy):
+    """As on a small patch: Gaussian edges would cover 86% at 68%, and leave 95% ends open."""
+    toy, rng = make_toy(3), np.random.default_rng(11)
+
+    def skewed(pairs):
+        pairs.cubic[:, 1] = rng.exponential(size=(len(pairs), 1)) * toy.mean
+        return pairs
+
+    simulations = toy.simulations(GAUSSIAN, 1000)
+    skewed(simulations.pairs)
+    estimator = train("wls", simulations, toy.prior, Options(), bound=toy.sigma)
+    truth = 20 * toy.sigma
+    found = estimate(estimator, skewed(toy.pairs(FRESH, rng)), toy.layout, fnl=truth)
+    for interval, level in [(found.interval68, 0.6827), (found.interval95, 0.95)]:
+        tails = [np.mean(truth < interval[:, 0]), np.mean(truth > interval[:, 1])]
+        tail = (1 - level) / 2
+        assert_allclose(tails, tail, atol=2.5 * np.sqrt(tail * (1 - tail) * (1 / FRESH + 1 / 1000)))
+
+
+def test_an_unknown_method_is_refused(toy):
+    with pytest.raises(InputError, match="'NN'"):
+        train("NN", toy.simulations(100, 20), toy.prior, Options(), bound=toy.sigma)
+
+
 def noiseless(toy):
     sky = toy.pairs(1, np.random.default_rng(8))
     cubic = np.array([[0 * toy.mean, toy.mean, 0 * toy.mean, toy.bend * toy.mean]])

@@ -6,6 +6,7 @@ from astropy.io import fits
 
 import fnlhpc
 from fnlhpc import Classifier, WaveletStatistics
+from fnlhpc.wavelets.analyser import analyse
 from tests import launch, runs
 
 SKY = np.random.default_rng(0).normal(size=3072) ** 2
@@ -151,3 +152,26 @@ def test_a_mistake_on_one_rank_ends_the_job(tmp_path):
     job = launch.run("-c", f"import fnlhpc; from mpi4py import MPI; {call}", ranks=2, cwd=tmp_path)
     assert job.returncode == 2
     assert job.stderr.count("Error: threads") == 1
+
+
+def test_a_loaded_run_serves_as_its_directory(small_run):
+    run = fnlhpc.load(small_run)
+    assert fnlhpc.compare(run, run) == fnlhpc.compare(small_run, small_run)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ({"lensing_isw": "perhaps"}, "lensing_isw"),
+        ({"unit": 3}, "unit"),
+        ({"ordering": "Z"}, "ordering"),
+    ],
+)
+def test_estimate_names_a_bad_argument(small_run, arguments, name):
+    with pytest.raises(fnlhpc.InputError, match=name):
+        fnlhpc.load(small_run).estimate(np.zeros(12 * 32**2), **{"unit": "uK", **arguments})
+
+
+def test_analyse_refuses_three_parts(small_run):
+    with pytest.raises(fnlhpc.InputError, match="3 parts"):
+        analyse(fnlhpc.load(small_run).analyser, np.ones((3, 12 * 32**2), np.float32))

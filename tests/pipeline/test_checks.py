@@ -77,7 +77,9 @@ def test_a_strong_source_outside_the_mask_is_refused(run):
 
 
 def test_a_refused_map_leaves_the_simulations_and_no_fnl(tmp_path):
-    fnlhpc.mock(runs.changed(runs.TINY, cosmology={"As": 9e-9}), tmp_path / "m.fits", fnl=0, seed=0)
+    sky = fnlhpc.MockSkies(runs.TINY).sky(fnl=0, seed=0)
+    sky[100] += 700
+    hp.write_map(tmp_path / "m.fits", sky, column_units="uK")
     config = runs.write(runs.changed(runs.TINY, channel={"map": "m.fits"}), tmp_path / "run.toml")
     assert "does not match" in runs.refusal("run", config, "--out", tmp_path / "run")
     results = json.loads((tmp_path / "run" / "results.json").read_text())
@@ -85,9 +87,18 @@ def test_a_refused_map_leaves_the_simulations_and_no_fnl(tmp_path):
     assert all(entry["fnl"] is None and entry["sigma"] for entry in results["estimators"].values())
 
 
-def test_an_absurd_unit_is_refused_before_any_simulation(tmp_path):
-    hp.write_map(tmp_path / "m.fits", fnlhpc.MockSkies(runs.TINY).sky(fnl=0, seed=0))
-    config = runs.changed(runs.TINY, channel={"map": str(tmp_path / "m.fits"), "unit": "mK"})
-    with pytest.raises(fnlhpc.InputError, match="unit"):
+@pytest.mark.parametrize(
+    ("factor", "channel", "cause"),
+    [
+        (1e3, {}, "unit"),
+        (2.725, {}, r"unit is the likely cause: all scales are 2.[5-9]\d* times too strong"),
+        (0.7, {}, r"unit is the likely cause: all scales are 1.4\d* times too weak"),
+        (1, {"noise_uk_arcmin": 9000}, "noise level is the likely cause"),
+    ],
+)
+def test_what_theory_shows_is_refused_before_any_simulation(tmp_path, factor, channel, cause):
+    hp.write_map(tmp_path / "m.fits", factor * mock(**channel), column_units="uK")
+    config = runs.changed(CONFIG, channel={"map": str(tmp_path / "m.fits")})
+    with pytest.raises(fnlhpc.InputError, match=cause):
         fnlhpc.run(config, tmp_path / "run")
     assert not (tmp_path / "run" / "chunks").exists()

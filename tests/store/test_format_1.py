@@ -40,7 +40,8 @@ def test_it_trains_again_and_grows_from_its_chunks(tmp_path):
     (out / "statistics.h5").unlink()
     fnlhpc.simulate(out / "config.toml", out)
     assert chunk.stat().st_mtime_ns == written
-    for kind, arrays in RunDirectory(out).read_statistics().items():
-        for name, values in arrays.items():
-            old = stored[kind][name]
-            assert (np.abs(values - old) <= 0.01 * old.std(axis=0)).all(), (kind, name)
+    remade = RunDirectory(out).read_statistics()
+    for kind, arrays in stored.items():
+        for name, old in arrays.items():
+            assert (np.abs(remade[kind][name] - old) <= 0.01 * old.std(axis=0)).all(), (kind, name)
+    assert_same_estimates(out)
