@@ -235,6 +235,9 @@ def world() -> Communicator:
     if "SLURM_STEP_ID" in os.environ and has_mpich_wheel():
         # Under srun, that wheel's default transport (UCX) fails at random inside MPI_Init.
         os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+    if launcher.variable == "PMI_SIZE":
+        # Left by an interactive shell at a site that uses PMIx. MPICH aborts if it finds both.
+        os.environ.pop("PMIX_NAMESPACE", None)
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:

@@ -103,6 +103,7 @@ def test_singletons_are_refused(variable):
     [
         {"PMI_SIZE": "1", "PMI_RANK": "0", "SLURM_STEP_NUM_TASKS": "1"},
         {"PMI_SIZE": "4", "PMI_RANK": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"},
+        {"PMIX_NAMESPACE": "slurm.pmix.1.0", "PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "1"},
     ],
 )
 def test_mpiexec_joins_its_ranks_whatever_it_inherits(inherited):
