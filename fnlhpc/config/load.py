@@ -19,7 +19,7 @@ from fnlhpc.errors import InputError
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 _PRESETS = resources.files("fnlhpc") / "presets"
-# [2,9, 4,5] is valid TOML. Its uneven spaces give the decimal commas away.
+# [2,9, 4,5] is valid TOML. Uneven spaces and lack of order together give the decimal commas away.
 _DECIMAL_COMMAS = re.compile(
     r"^[ \t]*\w+\s*=\s*\[(?=[^].]*,\s+\d)[\d\s,]*?(\d+,\d+)[\d\s,]*]", re.MULTILINE
 )
@@ -83,12 +83,17 @@ def _parse(text: str, name: str, folder: Path) -> Config:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name}: {explain_syntax(error, text)}") from None
-    if slip := _DECIMAL_COMMAS.search(text):
+    if (slip := _DECIMAL_COMMAS.search(text)) and not _is_ordered(slip[0].partition("[")[2]):
         raise InputError(
             f"{name}: {slip[1]} in {slip[0].split()[0]} reads as two numbers; "
             "write a decimal point, or put a space after every comma"
         )
     return _validate(tables, name, folder)
+
+
+def _is_ordered(text: str) -> bool:
+    numbers = list(map(int, re.findall(r"\d+", text)))
+    return sorted(numbers) in (numbers, numbers[::-1])
 
 
 def _validate(tables: dict[str, Any], name: str, folder: Path) -> Config:

@@ -19,4 +19,4 @@ def parse_ordering(text: str) -> str | None:
 
 def parse_frame(text: str) -> str | None:
     """Return "galactic", "ecliptic" or "equatorial"."""
-    return _FRAMES.get(text.strip().casefold())
+    return _FRAMES.get(text.strip().casefold().removesuffix(" coordinates"))

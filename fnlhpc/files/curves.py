@@ -14,8 +14,10 @@ from fnlhpc.files.text import read_table
 
 _FITS_NAME = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
 _MULTIPOLES = r"ls?|lb|leff|multipoles?l?"
-_POLARISATION = r"(?<![a-z])(?:[ncdb]l?)?(?:ee|bb|te|eb|tb|pol\w*|[eb].modes?)(?![a-z])"
-_NOT_THE_VALUES = re.compile(rf"{_POLARISATION}|err|sigma|std|uncert|eigen", re.IGNORECASE)
+_POLARISATION = r"(?<![a-z])(?:[ncdb]l?)?(?:ee|bb|te|eb|tb|pp|qq|uu|pol\w*|[eb].modes?)(?![a-z])"
+_NOT_THE_VALUES = re.compile(
+    rf"{_POLARISATION}|(n_?l?|noise)_?[ebp]$|err|sigma|std|uncert|eigen", re.IGNORECASE
+)
 _HIGHEST_L = 10**6
 
 
@@ -43,7 +45,7 @@ def read_curve(
         raise InputError(f"{path}: a text file has no tables; remove {key}_table")
     curves = _fits_curves(path, usual, key, table) if is_fits else _text_curves(path)
     numeric = [curve for curve in curves if not np.isnan(curve.values).all()]
-    l = _multipole_column(numeric, is_fits)
+    l = _multipole_column(numeric, usual, is_fits)
     others = [curve for curve in numeric if curve is not l and not _counts(curve)]
     if not others:
         raise InputError(f"{path}: only l reads as numbers; put plain values beside it")
@@ -80,20 +82,21 @@ def _counts(curve: Curve) -> bool:
     return bool(np.all(np.diff(curve.values) == 1))
 
 
-def _multipole_column(curves: list[Curve], is_fits: bool) -> Curve | None:
+def _multipole_column(curves: list[Curve], usual: Sequence[str], is_fits: bool) -> Curve | None:
     named = [curve for curve in curves if is_named(curve.name, _MULTIPOLES)]
     # Where a row index comes before the multipoles, both count upwards.
     counting = [curve for curve in curves[:-1][:2] if np.all(np.diff(curve.values) >= 1)]
-    by_position = [] if is_fits else curves[:-1]
+    by_position = [] if is_fits else [c for c in curves[:-1][:1] if not is_named(c.name, *usual)]
     return next(iter(named + counting[::-1] + by_position), None)
 
 
 def _candidates(curves: list[Curve], usual: Sequence[str], is_fits: bool) -> list[Curve]:
+    possible = [curve for curve in curves if not _NOT_THE_VALUES.search(curve.name)]
     for pattern in usual:
-        if found := [curve for curve in curves if is_named(curve.name, pattern)]:
+        if found := [curve for curve in possible if is_named(curve.name, pattern)]:
             return found
     if is_fits or any(curve.name for curve in curves):
-        return [curve for curve in curves if not _NOT_THE_VALUES.search(curve.name)]
+        return possible
     # Position decides, unless the heading speaks of polarisation before temperature.
     field = re.search(f"(tt|temperature)(?![a-z])|{_POLARISATION}", curves[0].heading.lower())
     return curves if field and not field[1] else curves[:1]

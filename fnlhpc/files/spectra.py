@@ -12,7 +12,9 @@ from fnlhpc.files.curves import Curve, is_named, read_curve
 _BEAM_COLUMNS = ("intbeam", "(beam|bls?)(tt?)?|btt?", "temperature|tt?")
 _NOISE_COLUMNS = (
     "(nls?|noise)(tt?)?|ntt?",
-    "temperature(cl)?|(cls?|c)?tt?|cls?",
+    ".*noise.*|nl.*|n",  # before a C_l beside it, which is then the signal
+    "temperature(cl)?",  # healpy's C-T is curl × temperature
+    "(cls?|c)?tt?|cls?",
     "dls?(tt)?|dtt",
 )
 _SAYS_DL = re.compile(
@@ -23,6 +25,7 @@ _SAYS_SQUARED = re.compile(
     r"|squared beam",
     re.IGNORECASE,
 )
+_SAYS_FUNCTION = re.compile(r"sqrt|log|^1/|^inv|/\(?b|deconv", re.IGNORECASE)
 _UK2_PER = {"uK^2": 1.0, "mK^2": 1e6, "K^2": 1e12, "dimensionless": 2.7255e6**2}
 # From 0.2 µK·arcmin to far above COBE. A level in K², read as µK², falls below.
 _PLAUSIBLE_NOISE_UK2 = (3e-9, 1e6)
@@ -81,6 +84,11 @@ def read_noise_spectrum_uk2(
     `form` is "N_l", "D_l" for l(l+1) N_l / 2π, or None for N_l unless it looks like D_l.
     """
     curve = read_curve(path, _NOISE_COLUMNS, key="noise_spectrum", table=table, column=column)
+    if form is None and _SAYS_FUNCTION.search(curve.name):
+        raise InputError(
+            f"{path}: by its name, {curve.name} is not the map's N_l; give N_l as it is in the "
+            'map, not divided by the beam, or set noise_spectrum_form = "N_l" if it is'
+        )
     values, l = curve.values * _UK2_PER[_unit(curve, unit, path)], np.arange(curve.values.size)
     if (bad := l[(values < 0) & (l >= lmin) & (l < 3 * nside)]).size:
         raise InputError(f"{path}: the noise spectrum is negative at l = {bad[0]}; smooth it")

@@ -12,6 +12,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from fnlhpc.errors import InputError
 from fnlhpc.files.datasets import missing_file_fix
+from fnlhpc.files.units import is_other_quantity
 
 _BLOCK_BYTES = 1 << 22
 # What HEALPix and its users write in a card that they have nothing for.
@@ -73,7 +74,7 @@ def column_unit(table: fits.BinTableHDU, name: str, primary: fits.Header) -> str
     """Return a column's TUNIT or the file's BUNIT, or "". TEMPTYPE may make it an antenna's."""
     unit = card(table.header, f"TUNIT{table.columns.names.index(name) + 1}")
     unit = unit or card(table.header, "BUNIT") or card(primary, "BUNIT")
-    return f"{unit} antenna" if card(table.header, "TEMPTYPE").upper() == "ANTENNA" else unit
+    return f"{unit} antenna" if is_other_quantity(card(table.header, "TEMPTYPE")) else unit
 
 
 def find_column(names: Sequence[str], wanted: Sequence[str]) -> str | None:

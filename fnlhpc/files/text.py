@@ -103,4 +103,6 @@ def _to_floats(columns: list[list[str]], path: Path) -> np.ndarray:
 def _captions(line: str, separator: str) -> list[list[str]]:
     """Return a line's cells without their units: split as the numbers are, and as words."""
     line = re.sub(r"^[#!%/ ]*(columns?\s*[:=])?|\[.*?\]|\s\(.*?\)", "", line, flags=re.IGNORECASE)
+    if re.match(r"(?i)col(umn)?\W*\d+\s*[:=]\s", line):  # "Column 1: l" describes one column
+        return []
     return [_cells(line, separator), re.findall(r"[^\s,;|]+", line)]

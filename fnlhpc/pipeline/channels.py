@@ -24,8 +24,9 @@ from fnlhpc.sky.standin import ecliptic_hits
 
 _HITS_COLUMNS = ("N_OBS", "HITS", "HIT", "NHITS", "NOBS")
 _VARIANCE_COLUMNS = ("II_COV", "VARIANCE", "VAR", "II")
-_NAMES_A_WEIGHT = re.compile("ivar|inv|weight|wgt|hit|obs", re.IGNORECASE)
+_NAMES_A_WEIGHT = re.compile("ivar|inv|weight|wgt|wht|precision|hit|obs", re.IGNORECASE)
 _NAMES_A_DISPERSION = re.compile("(rms|sigma|std|err)(?!.*2)", re.IGNORECASE)
+_NAMES_NOISE = re.compile("rms|sigma|std|err|var|cov$|^ii$", re.IGNORECASE)
 _SPHERE_ARCMIN2 = 4 * np.pi * (180 * 60 / np.pi) ** 2
 # With no noise to hide it, a signal fainter than this is lost in float32 rounding.
 _FAINTEST_NOISELESS_BEAM = 1e-5
@@ -143,10 +144,11 @@ def read_noise_pattern(files: ChannelFiles) -> NoisePattern | None:
     positive = tuple(value for value in header.bad_values if value > 0)
     values, label = read_pixels(replace(header, bad_values=positive), column), header.units[column]
     if not table.variance:
-        if units.parse_unit(label, power=2) or find_column([column], _VARIANCE_COLUMNS):
+        is_noise = _NAMES_NOISE.search(column) and not _NAMES_A_WEIGHT.search(column)
+        if is_noise or units.parse_unit(label, power=2):
             raise InputError(
-                f"{header.path}: column {column} holds variances, and not hits; "
-                f"give the file as {files.key}.variance"
+                f"{header.path}: column {column} holds variances or their roots, and not hits; "
+                f"give variances as {files.key}.variance"
             )
         return NoisePattern(header, values, ordering, files.unit() if table.sigma0 else None)
     if unit := units.parse_unit(label, power=-2):

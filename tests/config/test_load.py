@@ -206,3 +206,9 @@ def test_loading_a_configuration_imports_no_slow_library(tmp_path):
     code = "import sys, fnlhpc.config.load as c; c.load_config(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert not {"numpy", "astropy"} & set(modules)
+
+
+@pytest.mark.parametrize("scales", ["[10,20, 30]", "[30, 20,10]", "[20,10,30]"])
+def test_a_list_may_be_spaced_freely(scales, tmp_path):
+    config = load_config(write(tmp_path, f"{TEXT}[analysis]\nsmhw_scales_arcmin = {scales}"))
+    assert sorted(config.analysis.smhw_scales_arcmin) == [10, 20, 30]

@@ -100,6 +100,8 @@ def test_keys_supply_what_the_header_lacks(path):
         ),
         ({"unit": "nK"}, {"unit": "uK"}, "unit is 'nK' but unit says uK"),
         ({"TEMPTYPE": "ANTENNA"}, {}, "not a thermodynamic temperature"),
+        ({"TEMPTYPE": "RJ"}, {}, "not a thermodynamic temperature"),
+        ({"COORDSYS": "Ecliptic coordinates"}, {"frame": "galactic"}, "the map is ecliptic"),
         ({"COORDSYS": "CEL"}, {"frame": "galactic"}, "the map is equatorial"),
         ({"COORD": "C"}, {"frame": "galactic"}, "the map is equatorial"),
         ({"COORDSYS": "SUPERGAL"}, {}, "COORDSYS = SUPERGAL has no single known meaning"),

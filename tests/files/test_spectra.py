@@ -41,6 +41,7 @@ def write(tmp_path):
         ",ell,error,beam\n" + rows(line="{l},{l},0.1,{v}"),
         "ell,b_l,note\n-,l,\n" + rows(line="{l},{v},as measured"),
         "# my measured beam\n" + rows(line="{l} {v} 0.9"),
+        "# Column 1: l\n# Column 2: b_l\n# Column 3: error\n" + rows(line="{l} {v} 0.9"),
         "l transfer error\n" + rows(line="{l} {v} 0.9"),
         "l b_l^2 b_l\n" + rows(line="{l} 0.9 {v}"),
         rows(7.8e-8 * BEAM),
@@ -129,6 +130,9 @@ def test_utf16_is_refused_by_name(write):
         ("# l N_l [10^-6 K^2]\n" + rows(NOISE / 1e6), None),
         ("l,nl_mK2\n" + rows(NOISE / 1e6, "{l},{v}"), None),
         ("# in mK, thermodynamic, squared\n" + rows(NOISE / 1e6), None),
+        ("# l Cl Nl_150\n" + rows(NOISE, "{l} 7 {v}"), None),
+        ("# l TT TT_noise EE_noise\n" + rows(NOISE, "{l} 7 {v} 7"), None),
+        ("# TT EE BB TE\n" + rows(NOISE, "{v} 7 7 0"), None),
         ("# l N_EE N_TT\n" + rows(NOISE, "{l} 7 {v}"), None),
         ("# columns: l, EE, TT\n# made in May\n" + rows(NOISE, "{l} 7 {v}"), None),
         ("# 1:l  2:BB  3:TT\n" + rows(NOISE, "{l} 7 {v}"), None),
@@ -177,6 +181,12 @@ def test_a_key_gives_the_unit_that_a_file_lacks(tmp_path, write):
     np.testing.assert_allclose(read_noise_spectrum_uk2(path, nside=16, unit="K^2"), NOISE)
     with pytest.raises(InputError, match=r"unit is mK\^2, not K\^2"):
         read_noise_spectrum_uk2(write("# mK^2\n" + rows(NOISE)), nside=16, unit="K^2")
+
+
+@pytest.mark.parametrize("count", [4, 6])
+def test_the_temperature_is_taken_from_healpys_spectra(count, tmp_path):
+    hp.write_cl(path := tmp_path / "noise.fits", [NOISE] + [2 * NOISE] * (count - 1))
+    np.testing.assert_allclose(read_noise_spectrum_uk2(path, nside=16), NOISE)
 
 
 def test_smoothed_noise_is_not_taken_for_another_unit(write):
@@ -258,6 +268,9 @@ def test_only_the_multipoles_in_use_are_judged(write):
         ("# K^2\n" + rows(NOISE), "no instrument has"),
         ("# EE, then TT, of the deep field\n" + rows(NOISE, "{l} 7 {v}"), "noise_spectrum_column"),
         ("l N_090 N_150\n" + rows(NOISE, "{l} 7 {v}"), "noise_spectrum_column"),
+        ("# l N_l/B_l^2\n" + rows(NOISE), "not the map's N_l"),
+        ("# l sqrt(N_l)\n" + rows(NOISE), "not the map's N_l"),
+        ("# l N_E\n" + rows(NOISE), "noise_spectrum_column"),
         ("# nK^2\n" + rows(NOISE), "one clear unit"),
     ],
     ids=lambda text: repr(text[:12]),

@@ -81,13 +81,17 @@ def test_ways_to_give_the_same_variance(keys):
         ({"map": "sky.fits", "variance": "fine.fits"}, "noise in a pixel is ambiguous"),
         ({"map": "sky.fits", "variance": "coarse.fits"}, "not a squared"),
         ({"map": "sky.fits", "variance": "weights.fits"}, "column IVAR, in no stated unit"),
-        ({"noise_uk_arcmin": 1, "hits": "fine.fits"}, "holds variances, and not hits"),
+        ({"noise_uk_arcmin": 1, "hits": "fine.fits"}, "and not hits"),
+        ({"noise_uk_arcmin": 1, "hits": "rms.fits"}, "RMS holds variances or their roots"),
+        ({"map": "sky.fits", "variance": "wht.fits"}, "column WHT, in no stated unit"),
         ({"beam_fwhm_arcmin": 1500}, "only rounding is left"),
     ],
 )
 def test_refusals(keys, cause):
     write_map("sky.fits", SKY_UK)
     write_map("coarse.fits", np.ones(48))
+    write_map("rms.fits", {"RMS": HITS**-0.5})
+    write_map("wht.fits", {"WHT": HITS}, unit=None)
     write_map("weights.fits", {"IVAR": HITS}, unit=None)
     write_map("fine.fits", np.ones(4 * NPIX), unit="uK^2")
     with pytest.raises(InputError, match=cause):
