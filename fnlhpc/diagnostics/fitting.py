@@ -80,8 +80,8 @@ def likely_cause(mismatch: Mismatch, model: PowerModel) -> str:
     if best.chi2 > _UNEXPLAINED * mismatch.chi2()[0] + 2 * mismatch.excess.size:
         return (
             "No single unit, beam or noise level explains the pattern. Check that the map's frame "
-            "is the mask's, that the mask covers the foregrounds, and that the map was not made at "
-            "a finer nside with a beam too narrow for this one."
+            "is the mask's, that the mask covers the foregrounds, and that the map was neither "
+            "filtered nor made at a finer nside with a beam too narrow for this one."
         )
     rivals = [
         fit

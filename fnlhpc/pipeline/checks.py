@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fnlhpc.config.schema import Config
+from fnlhpc.diagnostics.large_scales import missing_large_scales
 from fnlhpc.diagnostics.ordering import is_misordered
 from fnlhpc.diagnostics.regions import RegionCheck, is_patchy
 from fnlhpc.diagnostics.residuals import check_residuals
@@ -61,10 +62,14 @@ class Checker:
     def check(self, record: Record, *, fnl: float, growth: float) -> dict[str, Any]:
         """Return the verdicts on a map whose best fit is `fnl`, where σ is `growth` times wider."""
         setup = self._setup
-        power, regions, cubic = self._at(round(fnl / setup.bound) * setup.bound)
+        power, regions, cubic, variance = self._at(round(fnl / setup.bound) * setup.bound)
         own = {name: values[None] for name, values in record.items()}
+        scales = check_scales(powers(setup, record)[0], power, self._power)
+        problem = scales.problem or missing_large_scales(
+            record[f"{self._bank}/variance"][0], variance, first_band=power[:, 0]
+        )
         verdicts = {
-            "scales": check_scales(powers(setup, record)[0], power, self._power),
+            "scales": replace(scales, problem=problem),
             "noise_pattern": regions.check(
                 regional(record)[0, : self._measures],
                 growth=growth,
@@ -75,18 +80,19 @@ class Checker:
         passed = not any(verdict.problem for verdict in verdicts.values())
         return {"passed": passed, "note": NOTE} | {k: asdict(v) for k, v in verdicts.items()}
 
-    def _simulated(self, fnl: float) -> tuple[np.ndarray, RegionCheck, np.ndarray]:
+    def _simulated(self, fnl: float) -> tuple[np.ndarray, RegionCheck, np.ndarray, np.ndarray]:
         """Return what each check expects of skies with this f_NL."""
         names = [n for n in self._ensemble.kinds["pair"] if n.startswith(("checks", self._bank))]
         skies = {name: self._ensemble.at_fnl(name, fnl)[:, None] for name in names}
         regions = RegionCheck(regional(skies)[:_REGION_SKIES, 0].astype(np.float32), self._regions)
-        return powers(self._setup, skies)[:, 0], regions, self._cubic(skies)
+        variance = skies[f"{self._bank}/variance"][:, 0]
+        return powers(self._setup, skies)[:, 0], regions, self._cubic(skies), variance
 
     def _cubic(self, skies: Record) -> np.ndarray:
         return third_moments(bank_moments(skies, self._bank), self._setup.banks[self._bank].layout)
 
 
-def refuse_mismatch(setup: Setup, sky: ObservedMap, checks: dict[str, Any]) -> None:
+def refuse_mismatch(config: Config, setup: Setup, sky: ObservedMap, checks: dict[str, Any]) -> None:
     """Refuse a map that failed a check, with the likeliest cause."""
     if checks["passed"]:
         return
@@ -96,6 +102,7 @@ def refuse_mismatch(setup: Setup, sky: ObservedMap, checks: dict[str, Any]) -> N
     # A fault in one region also changes the whole sky's power, and the reverse, so both are told.
     told = failed[:1] if cause else [v for v in failed if v is not checks["chi2"]] or failed
     message = " Also, ".join(verdict["problem"] for verdict in told)
+    message += _doubt_own_files(config)
     raise MismatchError(f"{sky.source} does not match the simulations: {message}", checks)
 
 
@@ -118,8 +125,22 @@ def refuse_gross_mismatch(config: Config, setup: Setup, sky: ObservedMap) -> Non
     if problem:
         expected = np.mean([record["checks/fine_variance"][0] for record in few], axis=0)
         ratio = own["checks/fine_variance"][0] / np.where(expected > 0, expected, 1)
-        problem = _plain_cause(setup, sky, ratio) or problem
+        problem = (_plain_cause(setup, sky, ratio) or problem) + _doubt_own_files(config)
         raise MismatchError(f"{sky.source} does not match the configuration: {problem}")
+
+
+def _doubt_own_files(config: Config) -> str:
+    """Return a sentence for a run on users' own maps, which are as likely wrong as the data."""
+    table = config.simulations
+    if table.maps and table.noise_maps:
+        rule = "simulations.maps hold the signal alone, and noise_maps the noise alone"
+    elif table.maps:
+        rule = "simulations.maps hold both signal and noise"
+    elif table.noise_maps:
+        rule = "simulations.noise_maps hold the noise alone"
+    else:
+        return ""
+    return f" The fault may instead be in your simulations: check their unit, and that {rule}."
 
 
 def _plain_cause(setup: Setup, sky: ObservedMap, cell_ratio: ArrayLike) -> str | None:

@@ -110,7 +110,7 @@ class TrainedRun:
         record = self._analyse(sky.values_uk, means)
         moments = self._by_bank(record)
         checks = self.check(record)
-        refuse_mismatch(self.setup, sky, checks)
+        refuse_mismatch(self.config, self.setup, sky, checks)
         template = self.models.template_uk
         cleaned = (
             None

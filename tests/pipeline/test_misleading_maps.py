@@ -115,3 +115,13 @@ def test_a_missing_pixel_window_is_named(tmp_path, declared_noise):
 def test_following_that_advice_passes(tmp_path):
     run = runs.trained(runs.changed(PLAIN, channel={"pixel_window": False}), tmp_path)
     assert not refusals(run, PLAIN, lambda sky: sky.signal(window=False) + sky.noise(), 20)
+
+
+def test_a_map_without_its_largest_scales_is_refused(noisy):
+    """It keeps 94% of the first band's modes, but loses much of the response."""
+
+    def filtered(sky):
+        return sky.observed() - sky.signal(lmax=9)
+
+    messages = refusals(noisy, NOISY, filtered, 10)
+    assert sum("high-pass filter" in message for message in messages) >= 8

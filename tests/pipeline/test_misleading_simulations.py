@@ -47,6 +47,13 @@ def test_maps_with_another_gain_are_not_taken_for_noisier_ones(skies, tmp_path):
         runs.trained(config, tmp_path / "run")
 
 
+def test_whole_skies_given_as_noise_are_named_in_the_maps_refusal(skies, tmp_path):
+    config = runs.changed(CONFIG, simulations={"noise_maps": write(tmp_path, np.add(*skies))})
+    run = runs.trained(config, tmp_path / "run")
+    with pytest.raises(fnlhpc.InputError, match="noise_maps hold the noise alone"):
+        run.estimate(Sky(CONFIG, 1000).observed(), unit="uK")
+
+
 def test_a_residual_that_simulations_and_data_share_is_removed_and_shown(skies, tmp_path):
     spikes = np.random.default_rng(0).random(12 * 32**2) < 0.01
     residual = hp.smoothing(spikes - spikes.mean(), fwhm=np.radians(2), iter=0)
