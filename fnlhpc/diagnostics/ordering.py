@@ -7,6 +7,7 @@ from ducc0.healpix import Healpix_Base
 
 _SAMPLES = 50_000
 _SMOOTHER = 0.97
+_STEP_SCATTER = 0.76  # of a Gaussian's absolute value, over its mean
 _ROUGHER = 1.02
 # Whole base pixels look like a band in the other order, whose edge is shorter by a few of theirs.
 _SLACK_BASE_EDGES = 4
@@ -19,12 +20,19 @@ def is_misordered(sky: np.ndarray, mask: np.ndarray) -> bool:
     first = 4 * np.arange(0, sky.size // 4, max(sky.size // (4 * _SAMPLES), 1))
     nested = np.array([first, first + 3])
 
-    def roughness(pixels: np.ndarray) -> float:
+    def steps(pixels: np.ndarray) -> np.ndarray:
         one, other = sky[pixels[:, mask[pixels].all(axis=0)]]
-        return float(np.abs(one - other).mean()) if one.size else math.inf
+        return np.abs(one - other)
+
+    def is_smoother(other: np.ndarray, as_read: np.ndarray) -> bool:
+        """A small patch keeps few pairs in the other order, and those may agree by chance."""
+        if not (other.size and as_read.size):
+            return False
+        chance = 3 * _STEP_SCATTER * math.sqrt(1 / other.size + 1 / as_read.size)
+        return bool(other.mean() < min(_SMOOTHER, 1 - chance) * as_read.mean())
 
     as_read = to_ring(nested)
-    return min(roughness(nested), roughness(to_ring(as_read))) < _SMOOTHER * roughness(as_read)
+    return any(is_smoother(steps(other), steps(as_read)) for other in (nested, to_ring(as_read)))
 
 
 def is_pattern_misordered(values: np.ndarray, ordering: str) -> bool:

@@ -65,7 +65,9 @@ def gross_mismatch(
     variance = np.append(2 * 2 / modes * (1 + 1 / len(few)), 1e6)
     variance = np.maximum(variance, (few / few.mean(axis=0)).var(axis=0, ddof=1))
     mismatch = Mismatch(gaussianised(ratio), np.diag(variance))
-    if _certain_harm(ratio, mismatch, model) < 2 * TOLERANCE + _FROM_FNL * bound:
+    # On a patch σ exceeds the bound, and modes wider than the patch change all its power.
+    from_fnl = _FROM_FNL * bound / f_sky**0.25
+    if _certain_harm(ratio, mismatch, model) < 2 * TOLERANCE + from_fnl:
         return None
     cause = likely_cause(mismatch, model)
     return f"its {_worst_band(ratio, mismatch, model)} times that expected. {cause}"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fnlhpc
+from fnlhpc.diagnostics.ordering import is_misordered
 from fnlhpc.estimators.estimate import Widening
 from tests import runs
 from tests.healpy_skies import Sky, cosine_from, survey
@@ -127,3 +128,20 @@ def test_default_wavelets_make_do_with_a_high_lmin_and_a_small_mask(tmp_path):
     config = survey(64, 60, 1000, sky=sky, analysis=EVERY_WAVELET)
     assert 5 < fnlhpc.forecast(config)["banks"]["smhw"]["filters"] < 15
     fnlhpc.simulate(runs.changed(config, simulations={"gaussian": 1, "pairs": 1}), tmp_path / "run")
+
+
+def test_a_patch_is_not_called_misordered_by_chance():
+    skies = [Sky(survey(32, 120, 2000), seed).observed() for seed in range(10)]
+    masks = [cosine_from(32, 40, latitude) > 0.96 for latitude in range(-80, 90, 10)]
+    assert not any(is_misordered(sky, mask) for sky in skies for mask in masks)
+    assert is_misordered(hp.reorder(skies[0], r2n=True), cosine_from(32, 40, 35) > 0)
+
+
+def test_a_large_fnl_on_a_patch_is_not_taken_for_a_wrong_unit(tmp_path):
+    """At ten σ, modes wider than the patch give some skies four times the power."""
+    tables = {"sky": {"mask": disc(tmp_path, 64, 0.02)}, "simulations": {"gaussian": 4, "pairs": 1}}
+    config = survey(64, 60, 1000, **tables)
+    for seed in range(4):
+        sky = tmp_path / f"sky_{seed}.fits"
+        fnlhpc.mock(config, sky, fnl=9500, seed=seed)
+        fnlhpc.simulate(runs.changed(config, channel={"map": str(sky)}), tmp_path / f"run_{seed}")
