@@ -7,13 +7,13 @@ from typer import Argument, Option
 
 import fnlhpc
 from fnlhpc.cli import tables
-from fnlhpc.cli.options import Config, Directory, Json, Threads, on_job, show
+from fnlhpc.cli.options import Config, Directory, Json, Threads, show, without_mpi
 from fnlhpc.errors import InputError
 
 
 def forecast(config: Config, as_json: Json = False) -> None:
     """Print the Fisher bound and each wavelet's expected error, with no simulation."""
-    with on_job() as (is_root, _):
+    with without_mpi() as (is_root, _):
         if is_root:
             show(fnlhpc.forecast(config), tables.forecast, as_json=as_json)
 
@@ -35,7 +35,7 @@ def estimate(
     as_json: Json = False,
 ) -> None:
     """Measure f_NL in other maps with a trained run."""
-    with on_job(threads) as (is_root, nthreads):
+    with without_mpi(threads) as (is_root, nthreads):
         if not is_root:
             return
         trained = fnlhpc.load(directory, threads=nthreads)
@@ -63,7 +63,7 @@ def mock(
     threads: Threads = None,
 ) -> None:
     """Write a simulated observation with a known f_NL."""
-    with on_job(threads) as (is_root, nthreads):
+    with without_mpi(threads) as (is_root, nthreads):
         if is_root:
             fnlhpc.mock(config, out, fnl=fnl, seed=seed, threads=nthreads)
 
@@ -74,6 +74,6 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Print the difference in f_NL between two runs, and its scatter on shared skies."""
-    with on_job() as (is_root, _):
+    with without_mpi() as (is_root, _):
         if is_root:
             show(fnlhpc.compare(first, second), tables.comparison, as_json=as_json)
