@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import commands, stages, training
 from benchmarks.timing import Row
 from fnlhpc.kernels import available_instruction_sets, instruction_set
-from fnlhpc.parallel import limit_threads
+from fnlhpc.cluster.mpi import limit_threads
 
 
 def training_rows() -> Iterator[Row]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import fnlhpc
-from fnlhpc.parallel import world
+from fnlhpc.cluster.mpi import world
 from fnlhpc.pipeline.trained import TrainedRun
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.wavelets.analyser import Record, bank_moments

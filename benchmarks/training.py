@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from fnlhpc.cache import cached_theory
+from fnlhpc.files.cache import cached_theory
 from fnlhpc.estimators.data import Options
 from fnlhpc.estimators.network import probabilities
 from fnlhpc.estimators.preconditioning import partly_whitened_basis
@@ -23,7 +23,7 @@ from fnlhpc.estimators.rows import Rows
 from fnlhpc.estimators.trajectory import Training
 from fnlhpc.theory import bispectrum, cubic
 from fnlhpc.theory.cosmology import PRESETS
-from fnlhpc.wavelets.smhw import smhw_windows
+from fnlhpc.wavelets.banks.smhw import smhw_windows
 
 LMAX, CLASSES, VALUES, FNL_RANGE = 1024, 9, 20, 76.0
 TRAIN_SKIES, HELD_OUT_SKIES = 1800, 200

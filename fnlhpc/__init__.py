@@ -1,51 +1,13 @@
-"""Measure primordial non-Gaussianity, f_NL, in maps of the cosmic microwave background."""
+"""Measure primordial non-Gaussianity, f_NL, in maps of the cosmic microwave background.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+`run` does a whole analysis from a configuration, and `forecast` says what to expect of it. `load`
+opens a finished run to measure other maps, and `figures` draws it. All return or take a `Result`.
+`MockSkies`, `WaveletStatistics` and `Classifier` are the parts on their own.
+"""
 
-from fnlhpc.errors import InputError
-
-if TYPE_CHECKING:
-    from fnlhpc.pipeline.api import load, run, scan, simulate, train, write_report
-    from fnlhpc.pipeline.compare import compare
-    from fnlhpc.pipeline.forecast import forecast
-    from fnlhpc.pipeline.mock import MockSkies, mock
-    from fnlhpc.pipeline.standalone import Classifier, WaveletStatistics
+import lazy_loader
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Classifier",
-    "InputError",
-    "MockSkies",
-    "WaveletStatistics",
-    "compare",
-    "forecast",
-    "load",
-    "mock",
-    "run",
-    "scan",
-    "simulate",
-    "train",
-    "write_report",
-]
-
-# Loaded on first use, so that `fnlhpc --help` does not wait for NumPy.
-_MODULES = {
-    "Classifier": "standalone",
-    "MockSkies": "mock",
-    "WaveletStatistics": "standalone",
-    "compare": "compare",
-    "forecast": "forecast",
-    "mock": "mock",
-}
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'fnlhpc' has no attribute {name!r}")
-    return getattr(import_module(f"fnlhpc.pipeline.{_MODULES.get(name, 'api')}"), name)
+# The names in __init__.pyi load on first use, so that `fnlhpc --help` does not wait for NumPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

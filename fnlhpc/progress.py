@@ -8,7 +8,7 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from fnlhpc.parallel import SERIAL, Communicator
+from fnlhpc.communicator import SERIAL, Communicator
 
 _FIRST_LINE_S = 10.0
 _LONGEST_SILENCE_S = 300.0

@@ -75,7 +75,7 @@ def test_an_unwritable_cache_only_costs_time(computed):
 def test_a_hit_does_not_import_camb(computed):
     fetch()
     script = (
-        "import sys; from fnlhpc.cache import cached_theory;"
+        "import sys; from fnlhpc.files.cache import cached_theory;"
         "from fnlhpc.theory.cosmology import PRESETS;"
         "cached_theory(PRESETS['wmap7'], lmax=100, lmax_spectra=150);"
         "sys.exit('camb' in sys.modules)"

@@ -4,12 +4,12 @@ import textwrap
 import numpy as np
 import pytest
 
-from fnlhpc import parallel
+from fnlhpc.cluster import mpi
 from fnlhpc.errors import InputError
 from tests import launch
 
 COLLECTIVES = """
-parallel.PIECE_BYTES = 64  # every array needs several pieces
+mpi.PIECE_BYTES = 64  # every array needs several pieces
 rows = np.arange(70.0).reshape(7, 10)
 root = comm.rank == 0
 tree = comm.bcast({"rows": rows, "odd": (rows.T, rows[:, ::2], rows[:0])} if root else None)
@@ -33,7 +33,7 @@ def run_ranks(body, **options):
         "from fnlhpc import parallel\n"
         "from fnlhpc.errors import InputError\n"
         "def fail(error): raise error\n"
-        "with parallel.abort_on_error() as comm:\n" + textwrap.indent(body, "    ")
+        "with mpi.abort_on_error() as comm:\n" + textwrap.indent(body, "    ")
     )
     return launch.run("-c", script, **options)
 
@@ -120,7 +120,7 @@ def test_only_a_launcher_needs_an_mpi_library():
 
 
 def test_a_serial_caller_can_catch_the_error():
-    with pytest.raises(InputError, match="oops"), parallel.abort_on_error(reraise=True):
+    with pytest.raises(InputError, match="oops"), mpi.abort_on_error(reraise=True):
         raise InputError("oops")
 
 
@@ -141,12 +141,12 @@ def test_threads_never_exceed_the_share(monkeypatch, node_cpus, slurm, omp, quot
     monkeypatch.setattr(parallel, "cpu_quota", lambda: quota)
     monkeypatch.setattr(parallel, "_INHERITED_OMP_THREADS", omp)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
-    comm = parallel.Communicator()
+    comm = mpi.Communicator()
     comm.node_cpus = [set(cpus) for cpus in node_cpus]
-    assert parallel.thread_count(comm, None) == expected
-    assert parallel.thread_count(comm, 7) == 7
+    assert mpi.thread_count(comm, None) == expected
+    assert mpi.thread_count(comm, 7) == 7
     with pytest.raises(InputError, match="--threads"):
-        parallel.thread_count(comm, 0)
+        mpi.thread_count(comm, 0)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core to be kept from")
@@ -157,7 +157,7 @@ def test_threads_never_exceed_the_share(monkeypatch, node_cpus, slurm, omp, quot
 def test_threads_that_share_a_core_are_told_of_once(threads, env, advice):
     body = (
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        f"parallel.thread_count(comm, parallel.thread_count(comm, {threads}))"
+        f"mpi.thread_count(comm, mpi.thread_count(comm, {threads}))"
     )
     stderr = run_ranks(body, env=env).stderr
     assert stderr.count("--threads is 8, but this process has 1 processor") == bool(advice)
@@ -167,7 +167,7 @@ def test_threads_that_share_a_core_are_told_of_once(threads, env, advice):
 def test_the_limit_overrides_an_inherited_one():
     body = (
         "import ducc0, threadpoolctl\n"
-        "parallel.limit_threads(2)\n"
+        "mpi.limit_threads(2)\n"
         "print(ducc0.misc.thread_pool_size(), threadpoolctl.threadpool_info()[0]['num_threads'])"
     )
     assert run_ranks(body).stdout == "2 2\n"

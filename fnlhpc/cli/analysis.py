@@ -1,7 +1,7 @@
 """Commands that answer a question in seconds. Under a launcher, root alone does the work."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -38,16 +38,9 @@ def estimate(
     with without_mpi(threads) as (is_root, nthreads):
         if not is_root:
             return
-        trained = fnlhpc.load(directory, threads=nthreads)
-        results: list[dict[str, Any]] = []
-        for path in maps:
-            try:
-                result = trained.estimate(
-                    path, unit=unit, ordering=ordering, lensing_isw=lensing_isw, key_prefix="--"
-                )
-            except InputError as error:  # one bad map must not cost the others their results
-                result = {"map": path, "refused": str(error)}
-            results.append(result)
+        results = fnlhpc.load(directory, threads=nthreads).estimate(
+            maps, unit=unit, ordering=ordering, lensing_isw=lensing_isw, key_prefix="--"
+        )
         refusals = [result["refused"] for result in results if "refused" in result]
         if len(refusals) < len(results):
             show(results, tables.many_results, as_json=as_json)

@@ -1,6 +1,5 @@
 """Commands that prepare a run or look after it."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -53,12 +52,13 @@ def job(
     """Print a SLURM script, with time and memory estimated from the configuration."""
     with without_mpi():
         from fnlhpc.cluster.job import render_job
+        from fnlhpc.cluster.resources import estimate_resources
         from fnlhpc.config.load import load_config
-        from fnlhpc.pipeline.counts import resolve_counts, resources_of
+        from fnlhpc.files.simulations import resolve_counts
 
         script = render_job(
             config,
-            resources_of(resolve_counts(load_config(config))),
+            estimate_resources(resolve_counts(load_config(config))),
             out=out or Path("runs", Path(config).stem),
             template=template,
             nodes=nodes,
@@ -80,8 +80,7 @@ def status(directory: Directory, as_json: Json = False) -> None:
         from fnlhpc.cluster.status import format_status, read_status
         from fnlhpc.store.directory import RunDirectory
 
-        state = read_status(RunDirectory(directory))
-        show(asdict(state), lambda _: format_status(state), as_json=as_json)
+        show(read_status(RunDirectory(directory)), format_status, as_json=as_json)
 
 
 def doctor() -> None:

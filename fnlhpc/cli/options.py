@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,30 +21,22 @@ Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 
 @contextmanager
-def on_job(threads: int | None = None) -> Iterator[tuple[bool, int]]:
-    """Yield whether this is root, and the thread count. Any failure ends every rank."""
-    from fnlhpc import parallel
+def on_job(threads: int | None = None, *, join: bool = True) -> Iterator[tuple[bool, int]]:
+    """Yield whether this is root, and the thread count. Any failure ends every rank.
 
-    with parallel.abort_on_error() as comm:
-        nthreads = parallel.thread_count(comm, threads)
-        parallel.limit_threads(nthreads)
-        yield comm.rank == 0, nthreads
-
-
-@contextmanager
-def without_mpi(threads: int | None = None) -> Iterator[tuple[bool, int]]:
-    """Yield as `on_job` does, for a command that one process does alone.
-
-    It never starts MPI, so it works whatever a launcher has left in the environment.
+    Without `join` it never starts MPI, so it works whatever a launcher has left in the environment.
     """
-    from fnlhpc import parallel
+    from fnlhpc.cluster import mpi
     from fnlhpc.cluster.launcher import find_launcher
+    from fnlhpc.cluster.threads import limit_threads, thread_count
 
-    launcher = find_launcher()
-    with parallel.abort_on_error(join=False) as comm:
-        nthreads = parallel.thread_count(comm, threads)
-        parallel.limit_threads(nthreads)
-        yield launcher is None or launcher.rank == 0, nthreads
+    launcher = None if join else find_launcher()
+    with mpi.abort_on_error(join=join) as comm:
+        limit_threads(nthreads := thread_count(comm, threads))
+        yield (launcher or comm).rank == 0, nthreads
+
+
+without_mpi = partial(on_job, join=False)
 
 
 def show(result: Any, as_text: Callable[[Any], str], *, as_json: bool) -> None:

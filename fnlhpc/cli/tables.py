@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fnlhpc.report.wording import OPEN_END, decimals_for, interval_ends
+from fnlhpc.result import OPEN_END, answer, decimals_for, plain_interval
 
 Results = dict[str, Any]
 
@@ -18,18 +18,9 @@ _CONTAMINANTS = {
 def results(result: Results) -> str:
     headline, estimators = result["estimators"][result["headline"]], result["estimators"]
     digits = decimals_for(headline["sigma"])
+    summary = f"{answer(headline)} ({result['headline']})"
     if result["map"] and headline["fnl"] is None:
-        answer = (
-            f"{result['map']}\nThe headline, {result['headline']}, has no estimate. Others have."
-        )
-    elif headline["fnl"] is None:
-        answer = f"σ(f_NL) = {_with_error(headline, 'sigma', digits)} ({result['headline']})"
-    else:
-        answer = (
-            f"{result['map']}\nf_NL = {headline['fnl']:.{digits}f} ± "
-            f"{headline['sigma_at_fnl']:.{digits}f}, 95% interval {_interval(headline, digits)} "
-            f"({result['headline']})"
-        )
+        summary = f"The headline, {result['headline']}, has no estimate. Others have."
     shown = [name for name in _CONTAMINANTS if _reasons(result, name)]
     measured = ["f_NL", "raw", "95% interval"] if result["map"] else []
     header = ["estimator", *measured, "σ at f_NL = 0", *(_CONTAMINANTS[name] for name in shown)]
@@ -37,7 +28,16 @@ def results(result: Results) -> str:
         [name, *_cells(entry, shown, digits, has_map=bool(measured))]
         for name, entry in estimators.items()
     ]
-    return "\n".join([answer, "", _table(header, rows), "", *_notes(result, digits)])
+    return "\n".join(
+        [
+            *filter(None, [result["map"]]),
+            summary,
+            "",
+            _table(header, rows),
+            "",
+            *_notes(result, digits),
+        ]
+    )
 
 
 def many_results(listed: list[Results]) -> str:
@@ -105,7 +105,7 @@ def _cells(entry: Results, contaminants: list[str], digits: int, *, has_map: boo
     if entry["fnl"] is not None:
         # The calibration's error stays in the JSON: beside f_NL it would read as the error bar.
         yield from (f"{entry[key]:.{digits}f}" for key in ("fnl", "fnl_raw"))
-        yield _interval(entry, digits)
+        yield plain_interval(entry["interval95"], digits)
     elif has_map:
         yield from ("none", "", "")
     yield _with_error(entry, "sigma", digits)
@@ -135,10 +135,6 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
             yield f"Warning: {warning}"
         if (p_value := result["checks"]["chi2"]["details"]["p_value"]) < 0.01:
             yield f"Its χ² is high (p = {p_value:.1g}), so look for contaminants."
-
-
-def _interval(entry: Results, digits: int) -> str:
-    return " to ".join(interval_ends(entry["interval95"], digits)).replace("−", "-")
 
 
 def _with_error(entry: Results, key: str, digits: int) -> str:

@@ -7,9 +7,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from fnlhpc import kernels, parallel
+from fnlhpc import kernels
+from fnlhpc.cluster import mpi
 from fnlhpc.cluster.launcher import find_launcher
 from fnlhpc.cluster.machine import memory_bytes
+from fnlhpc.cluster.threads import thread_count
 from fnlhpc.errors import InputError
 
 _TIMEOUT_S = 30
@@ -31,8 +33,8 @@ class Finding:
 
 def diagnose() -> list[Finding]:
     """Examine this installation. Under a launcher, every process must call this."""
-    library = parallel.mpi_library()
-    launcher, comm = _this_launch() if find_launcher() else (_mpiexec(library), parallel.SERIAL)
+    library = mpi.mpi_library()
+    launcher, comm = _this_launch() if find_launcher() else (_mpiexec(library), mpi.ALONE)
     return [
         Finding("MPI library", library or "none; serial runs and job arrays need none"),
         launcher,
@@ -50,11 +52,11 @@ def format_findings(findings: list[Finding]) -> str:
     return "\n".join([*table, "", *(problems or ["No problem found."])])
 
 
-def _this_launch() -> tuple[Finding, parallel.Communicator]:
+def _this_launch() -> tuple[Finding, mpi.World]:
     try:
-        comm = parallel.world()
+        comm = mpi.world()
     except InputError as error:
-        return Finding("launcher", "its processes did not join", str(error)), parallel.SERIAL
+        return Finding("launcher", "its processes did not join", str(error)), mpi.ALONE
     return Finding("launcher", f"joined {comm.size} ranks"), comm
 
 
@@ -67,7 +69,7 @@ def _mpiexec(library: str | None) -> Finding:
     if library is None:
         fix = "Load the MPI module that it belongs to, or build mpi4py against that MPI."
         return Finding("launcher", launcher, f"mpi4py finds no library for {launcher}. {fix}")
-    script = "from fnlhpc.parallel import world; assert world().size == 2"
+    script = "from fnlhpc.cluster.mpi import world; assert world().size == 2"
     trial = _try([launcher, "-n", "2", sys.executable, "-c", script])
     if trial.returncode == 0:
         return Finding("launcher", f"{launcher}, which joined 2 ranks")
@@ -94,9 +96,9 @@ def _srun() -> Finding:
     return Finding("SLURM", f"{srun}, whose --mpi can be: {', '.join(kinds)}")
 
 
-def _threads(comm: parallel.Communicator) -> Finding:
+def _threads(comm: mpi.World) -> Finding:
     cpus, ranks = len(set().union(*comm.node_cpus)), len(comm.node_cpus)
-    found = f"{parallel.thread_count(comm, None)} a rank, with {ranks} on {cpus} processors"
+    found = f"{thread_count(comm, None)} a rank, with {ranks} on {cpus} processors"
     for variable in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"):
         found += f"; {variable}={os.environ[variable]}" if variable in os.environ else ""
     problem = f"{ranks} ranks share {cpus} processors. Start fewer ranks on each node."

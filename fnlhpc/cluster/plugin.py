@@ -3,7 +3,7 @@
 import sys
 
 from fnlhpc.cluster.launcher import has_mpich_wheel, usual_plugin
-from fnlhpc.parallel import mpi_library
+from fnlhpc.cluster.mpi import mpi_library
 
 
 def choose_plugin(site_default: str, library: str | None) -> str:

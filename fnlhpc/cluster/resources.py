@@ -4,17 +4,18 @@ import math
 from dataclasses import dataclass
 
 from fnlhpc.cluster.machine import memory_bytes
+from fnlhpc.cluster.mpi import World
 from fnlhpc.cluster.network_cost import network_cost
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
-from fnlhpc.estimators.crossfit import FOLDS
-from fnlhpc.parallel import Communicator
+from fnlhpc.estimators.estimator import FOLDS
+from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.store.chunk import CHUNK_SIZES, plan_chunks
+from fnlhpc.wavelets.banks import bank_class
 
 # Seconds on one thread at nside 512 and lmax 1024. They scale as nside lmax².
 GAUSSIAN_SKY_S = 0.14  # up to its masked map's a_lm
 PAIR_S = 0.45
-BANK_S = {"smhw": 0.21, "matched": 0.09, "hw": 0.02}  # from there to its statistics
 PAIR_BANK_FACTOR = 2.5
 SETUP_S = 60.0
 # Whatever the resolution, and besides the networks themselves.
@@ -24,8 +25,6 @@ SHARED_BYTES_PER_PIXEL = 50
 THREAD_BYTES_PER_PIXEL = 25
 TRAINING_BYTES_PER_VALUE = 8
 STATISTICS_COPIES = 3
-
-_SMHW_MAPS, _MATCHED_MAPS = 15, 6  # the banks that BANK_S was measured on
 
 
 @dataclass(frozen=True)
@@ -54,22 +53,19 @@ class Resources:
         return BASE_BYTES + maps + statistics + self.training_bytes / ranks + self.network_bytes
 
 
-def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
-    """Return the modelled cost of a configuration at its resolution."""
-    analysis, table = config.analysis, config.simulations
+def estimate_resources(config: Config) -> Resources:
+    """Return the modelled cost of a configuration. Its files' headers may give the resolution."""
+    files, table = SurveyFiles(config), config.simulations
     training_pairs = table.pairs * (1 + table.rotations)
     skies, pairs = table.gaussian + table.test_gaussian, training_pairs + table.test_pairs
 
-    maps = {"smhw": len(analysis.smhw_scales_arcmin) + 1, "hw": _SMHW_MAPS}
-    maps["matched"] = analysis.matched_filters or _MATCHED_MAPS
-    size = {"smhw": maps["smhw"] / _SMHW_MAPS, "matched": maps["matched"] / _MATCHED_MAPS, "hw": 1}
-    scale = nside / 512 * (lmax / 1024) ** 2
-    banks_s = sum(BANK_S[bank] * size[bank] for bank in analysis.wavelets)
+    sizes = [bank_class(name).size(**options) for name, options in config.analysis.banks.items()]
+    scale, banks_s = files.nside / 512 * (files.lmax / 1024) ** 2, sum(s for _, s in sizes)
     sky_s = scale * (GAUSSIAN_SKY_S * len(config.channel) + banks_s)
     pair_s = scale * (PAIR_S + GAUSSIAN_SKY_S * (len(config.channel) - 1))
     pair_s += scale * PAIR_BANK_FACTOR * banks_s
 
-    statistics = [math.comb(maps[bank] + 2, 3) for bank in analysis.wavelets]
+    statistics = [math.comb(maps + 2, 3) for maps, _ in sizes]
     rows = max(table.gaussian, training_pairs) * config.network.values_per_pair
     unseen = table.test_gaussian + table.test_pairs or (skies + pairs) // FOLDS
     networks = [
@@ -79,7 +75,7 @@ def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
     largest = max(networks, key=lambda network: network.rank_bytes)
     networks_s = sum(network.seconds for network in networks)
     return Resources(
-        pixels=12 * nside**2,
+        pixels=12 * files.nside**2,
         chunks=len(plan_chunks({"gaussian": skies, "pair": pairs})),
         setup_s=SETUP_S * max(scale, 1),
         simulation_s=skies * sky_s + pairs * pair_s,
@@ -91,7 +87,7 @@ def estimate_resources(config: Config, *, nside: int, lmax: int) -> Resources:
     )
 
 
-def check_memory(resources: Resources, *, comm: Communicator, nthreads: int) -> None:
+def check_memory(resources: Resources, *, comm: World, nthreads: int) -> None:
     """Refuse a run whose ranks on this node would not fit in its memory or its control group."""
     ranks_here, available = len(comm.node_cpus), memory_bytes()
     each = resources.rank_bytes(ranks=comm.size, nthreads=nthreads)

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 from fnlhpc.errors import InputError
 from fnlhpc.progress import format_duration
-from fnlhpc.store.chunk import ChunkStore, plan_chunks, relative_cost
+from fnlhpc.result import Result
+from fnlhpc.sky.realisation import KINDS
+from fnlhpc.store.chunk import ChunkStore, plan_chunks
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.store.heartbeat import HEARTBEAT_INTERVAL_S, read_heartbeats
 
@@ -14,27 +15,13 @@ from fnlhpc.store.heartbeat import HEARTBEAT_INTERVAL_S, read_heartbeats
 _SILENT_AFTER_S = 12 * HEARTBEAT_INTERVAL_S
 
 
-@dataclass(frozen=True)
-class Status:
-    """The state of a run directory.
+def read_status(directory: RunDirectory) -> Result:
+    """Return the state of a run, which may be in progress.
 
-    Attributes
-    ----------
-    stage : the first unfinished of "set-up", "simulation", "training" and "report", or "finished"
-    running : whether a job is at work
-    done, wanted : simulations by kind
-    seconds_left : of simulation at the present pace, where that is known
+    "stage" is the first unfinished of "set-up", "simulation", "training" and "report", or
+    "finished". "done" and "wanted" count simulations by kind. "seconds_left" is of simulation at
+    the present pace, where that is known, and "running" says whether a job is at work.
     """
-
-    stage: str
-    running: bool
-    done: dict[str, int]
-    wanted: dict[str, int]
-    seconds_left: float | None
-
-
-def read_status(directory: RunDirectory) -> Status:
-    """Return the state of a run, which may be in progress."""
     if not directory.is_run():
         raise InputError(f"{directory.path} is not a run directory. Give the --out of a run.")
     heartbeats = read_heartbeats(directory)
@@ -47,14 +34,14 @@ def read_status(directory: RunDirectory) -> Status:
     ]
     running = is_locked or bool(live)
     if not directory.setup.exists():
-        return Status("set-up", running, {}, {}, None)
+        return Result(stage="set-up", running=running, done={}, wanted={}, seconds_left=None)
 
     gathered = directory.gathered_counts()
     asked = heartbeats[-1].wanted if heartbeats else gathered
     wanted = {kind: count for kind, count in asked.items() if count}
     is_gathered = Counter(wanted) <= Counter(gathered)
     done = wanted if is_gathered else _count_chunks(directory, wanted)
-    work_left = sum((wanted[kind] - done[kind]) * relative_cost(kind) for kind in wanted)
+    work_left = sum((wanted[kind] - done[kind]) * KINDS[kind].cost for kind in wanted)
     pace = sum(beat.work_per_s or 0 for beat in live)
     stages = {
         "simulation": bool(wanted) and not work_left,
@@ -62,7 +49,8 @@ def read_status(directory: RunDirectory) -> Status:
         "report": directory.report.exists(),
     }
     stage = next((name for name, is_done in stages.items() if not is_done), "finished")
-    return Status(stage, running, done, wanted, work_left / pace if work_left and pace else None)
+    left = work_left / pace if work_left and pace else None
+    return Result(stage=stage, running=running, done=done, wanted=wanted, seconds_left=left)
 
 
 def _count_chunks(directory: RunDirectory, wanted: dict[str, int]) -> dict[str, int]:
@@ -70,7 +58,7 @@ def _count_chunks(directory: RunDirectory, wanted: dict[str, int]) -> dict[str, 
     return {kind: sum(map(store.count, plan_chunks({kind: wanted[kind]}))) for kind in wanted}
 
 
-def format_status(status: Status) -> str:
+def format_status(status: Result) -> str:
     """Return the status as a few lines of text."""
     if status.stage == "finished":
         headline = "Finished."

@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from fnlhpc.config.messages import explain_invalid, explain_syntax
-from fnlhpc.config.schema import Config
+from fnlhpc.config.schema import TABLES, Config
 from fnlhpc.config.values import closest
 from fnlhpc.errors import InputError
 
@@ -25,20 +25,42 @@ _DECIMAL_COMMAS = re.compile(
 )
 
 
-def load_config(source: ConfigSource) -> Config:
+def load_config(source: ConfigSource, defaults: Mapping[str, Any] | None = None) -> Config:
     """Return the checked configuration of a TOML file, a preset's name or a dictionary.
 
     Relative paths are relative to the file, or else to the working directory. A file wins over a
-    preset of the same name. No file that the configuration names is opened.
+    preset of the same name. No file that the configuration names is opened. Keys that are not set
+    take `defaults`, the `default_values` that a run was made with, in place of today's.
     """
     if isinstance(source, Config):
         return source
+    name, folder = "configuration", Path.cwd()
     if isinstance(source, Mapping):
-        return _validate(dict(source), "configuration", Path.cwd())
-    path = Path(source)
-    if str(source) in preset_names() and not path.is_file():
-        return _parse(preset_text(str(source)), f"preset {source}", Path.cwd())
-    return _parse(_read_text(path), str(path), path.parent.resolve())
+        tables = dict(source)
+    elif str(source) in preset_names() and not Path(source).is_file():
+        tables = _parse(preset_text(str(source)), name := f"preset {source}")
+    else:
+        name, folder = str(source), Path(source).parent.resolve()
+        tables = _parse(_read_text(Path(source)), name)
+    former: dict[type, dict[str, Any]] = {table: {} for table in TABLES.values()}
+    for key, value in (defaults or {}).items():
+        table, _, field = key.rpartition(".")
+        if value != default_values().get(key):
+            former[TABLES[table]][field] = value
+    try:
+        return Config.model_validate(tables, context={"folder": folder, "defaults": former})
+    except ValidationError as error:
+        raise InputError(f"{name}: {explain_invalid(error)}") from None
+
+
+def default_values() -> dict[str, Any]:
+    """Return every default that is a value, by dotted key, as JSON would give it."""
+    return {
+        f"{name}.{key}".lstrip("."): list(value) if isinstance(value, tuple) else value
+        for name, table in TABLES.items()
+        for key, field in table.model_fields.items()
+        if isinstance(value := field.default, int | float | str | tuple) and value != ()
+    }
 
 
 def dump_config(config: Config) -> str:
@@ -78,7 +100,7 @@ def _read_text(path: Path) -> str:
         ) from None
 
 
-def _parse(text: str, name: str, folder: Path) -> Config:
+def _parse(text: str, name: str) -> dict[str, Any]:
     try:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -88,16 +110,9 @@ def _parse(text: str, name: str, folder: Path) -> Config:
             f"{name}: {slip[1]} in {slip[0].split()[0]} reads as two numbers; "
             "write a decimal point, or put a space after every comma"
         )
-    return _validate(tables, name, folder)
+    return tables
 
 
 def _is_ordered(text: str) -> bool:
     numbers = list(map(int, re.findall(r"\d+", text)))
     return sorted(numbers) in (numbers, numbers[::-1])
-
-
-def _validate(tables: dict[str, Any], name: str, folder: Path) -> Config:
-    try:
-        return Config.model_validate(tables, context={"folder": folder})
-    except ValidationError as error:
-        raise InputError(f"{name}: {explain_invalid(error)}") from None

@@ -5,20 +5,9 @@ import tomllib
 
 from pydantic import ValidationError
 
-from fnlhpc.config import schema
-from fnlhpc.config.values import Table, closest
+from fnlhpc.config.schema import TABLES
+from fnlhpc.config.values import closest
 
-_TABLES: dict[str, type[Table]] = {
-    "": schema.Config,
-    "cosmology": schema.CosmologyTable,
-    "sky": schema.SkyTable,
-    "sky.mask": schema.GeneratedMask,
-    "channel": schema.ChannelTable,
-    "simulations": schema.SimulationsTable,
-    "analysis": schema.AnalysisTable,
-    "network": schema.NetworkTable,
-    "contaminants": schema.ContaminantsTable,
-}
 _CAUSES = {
     "model_type": "should be a table of keys",
     "tuple_type": "should be a list in square brackets",
@@ -67,10 +56,10 @@ def explain_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
 
 
 def _suggest_key(key: str, table: str) -> str:
-    homes = [name for name, model in _TABLES.items() if key in model.model_fields]
+    homes = [name for name, model in TABLES.items() if key in model.model_fields]
     if homes:
         places = {"": "at the top, above every table", "channel": "under [[channel]]"}
         return "it belongs " + " or ".join(places.get(name, f"under [{name}]") for name in homes)
-    known = _TABLES[table].model_fields
+    known = TABLES[table].model_fields
     match = closest(key, known)
     return f"did you mean {match}?" if match else f"the keys here are {', '.join(known)}"

@@ -1,5 +1,7 @@
 """Every key of the configuration, with its default and its limits."""
 
+import dataclasses
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -19,20 +21,21 @@ from fnlhpc.config.values import (
     Unit,
     Wavelet,
 )
+from fnlhpc.estimators.options import Options
+from fnlhpc.theory.cosmology import PRESETS, Cosmology
+from fnlhpc.wavelets.banks import NAMES, SMHW_SCALES_ARCMIN
 
 MIN_NSIDE, MAX_NSIDE = 8, 2048
 MIN_LMAX = 8
 # The analysis is one HEALPix quadrature with no iteration. It gets the last a_lm wrong by 0.4% at
 # 2 nside, 3% at 2.5, 17% at 2.75 and 28% at 3. Simulations share the error, so it is no bias.
 MAX_LMAX_PER_NSIDE = 2.75
-SMHW_SCALES_ARCMIN = (
-    2.9, 4.5, 6.9, 10.6, 16.3, 24.9, 38.3, 58.7, 90.1, 138.3, 212.3, 325.8, 500.0, 767.3,
-)  # fmt: skip
 
 # Chooses one arm of a union, so that a mistake gives one message. Tags are not keys, so they
 # are bracketed and left out of messages.
 _TABLE_OR_VALUE = Discriminator(lambda v: "<table>" if isinstance(v, dict | Table) else "<value>")
 _TEXT_OR_NUMBER = Discriminator(lambda v: "<text>" if isinstance(v, str) else "<number>")
+_EMPTY: Any = Field(default={}, validate_default=True)
 
 
 class CosmologyTable(Table):
@@ -47,6 +50,12 @@ class CosmologyTable(Table):
     As: Annotated[Number, Field(ge=1e-11, le=1e-7)] | None = None
     pivot: Annotated[Number, Field(ge=1e-4, le=1)] | None = None
     lensed: bool = True
+
+    @property
+    def parameters(self) -> Cosmology:
+        """The preset with its overrides."""
+        overrides = self.model_dump(exclude={"preset", "lensed"}, exclude_none=True)
+        return dataclasses.replace(PRESETS[self.preset], **overrides)
 
 
 class GeneratedMask(Table):
@@ -117,6 +126,12 @@ class ChannelTable(Table):
     hits: File | None = None
     scan: Literal["ecliptic"] | None = None
 
+    def file_and_keys(self, key: str) -> tuple[Path, dict[str, Any]]:
+        """Return the file of "beam" or "noise_spectrum", and the keys that say how to read it."""
+        return getattr(self, key), {
+            k: v for k, v in self.with_prefix(key).items() if k != "fwhm_arcmin"
+        }
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         beams = ("beam_fwhm_arcmin", "beam")
@@ -159,12 +174,34 @@ class SimulationsTable(Table):
     alm_gaussian: Pattern | None = None
     alm_nongaussian: Pattern | None = None
 
+    @property
+    def has_own_maps(self) -> bool:
+        """Whether users' own maps stand in for the Gaussian skies, or for their noise."""
+        return bool(self.maps or self.noise_maps)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of skies of each kind that has any."""
+        counts = {
+            "gaussian": self.gaussian,
+            "pair": self.pairs,
+            "rotated_pair": self.pairs * self.rotations,
+            "test_gaussian": self.test_gaussian,
+            "test_pair": self.test_pairs,
+        }
+        return {kind: count for kind, count in counts.items() if count}
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if len(self.given("alm_gaussian", "alm_nongaussian")) == 1:
             raise ValueError("alm_gaussian and alm_nongaussian make pairs; give both or neither")
         if (keys := self.given("unit", "ordering")) and not self.given("maps", "noise_maps"):
             raise ValueError(f"{keys[0]} describes maps or noise_maps; add one, or remove it")
+        if self.has_own_maps and (self.rotations or self.test_gaussian or self.test_pairs):
+            raise ValueError(
+                "maps and noise_maps are cross-fitted, so they do not combine with rotations, "
+                "test_gaussian or test_pairs; remove those"
+            )
         if self.given("lensing_isw") and self.maps is None:
             raise ValueError("lensing_isw describes maps; add them, or remove it")
         return self
@@ -181,6 +218,11 @@ class AnalysisTable(Table):
     linear_term: bool = True
     normalisation: Literal["model", "own"] = "model"
     lensing_isw: bool | None = None
+
+    @property
+    def banks(self) -> dict[str, dict[str, Any]]:
+        """The options of each bank in use, the best bank first."""
+        return {name: self.with_prefix(name) for name in NAMES if name in self.wavelets}
 
     @field_validator("wavelets", "smhw_scales_arcmin")
     @classmethod
@@ -208,10 +250,6 @@ class NetworkTable(Table):
     values_per_pair: Annotated[Integer, Field(ge=1, le=1000)] = 20
     stop: Literal["held-out", "evidence"] = "held-out"
 
-    def range_for(self, wavelet: Wavelet) -> float | None:
-        """Return the half-width of a wavelet's f_NL classes, or None to set it from the bound."""
-        return self.fnl_range.get(wavelet) if isinstance(self.fnl_range, dict) else self.fnl_range
-
 
 class ContaminantsTable(Table):
     """What else may shift the estimate."""
@@ -238,13 +276,13 @@ class Config(Table):
     """A whole configuration. Paths and patterns are absolute; no file has been opened."""
 
     seed: Annotated[Integer, Field(ge=0, lt=2**63)] = 1
-    cosmology: CosmologyTable = CosmologyTable()
-    sky: SkyTable = SkyTable()
+    cosmology: CosmologyTable = _EMPTY
+    sky: SkyTable = _EMPTY
     channel: tuple[ChannelTable, ...] = ()
-    simulations: SimulationsTable = SimulationsTable()
-    analysis: AnalysisTable = AnalysisTable()
-    network: NetworkTable = NetworkTable()
-    contaminants: ContaminantsTable = ContaminantsTable()
+    simulations: SimulationsTable = _EMPTY
+    analysis: AnalysisTable = _EMPTY
+    network: NetworkTable = _EMPTY
+    contaminants: ContaminantsTable = _EMPTY
 
     @field_validator("channel", mode="before")
     @classmethod
@@ -267,6 +305,16 @@ class Config(Table):
             raise ValueError("sky.nside is missing, and no map or mask file gives it; set it")
         return self
 
+    def options(self, bank: str) -> Options:
+        """Return how to train the estimator of one bank."""
+        ranges, analysis = self.network.fnl_range, self.analysis
+        return Options(
+            **self.network.model_dump(exclude={"fnl_range"}),
+            **analysis.model_dump(include={"normalisation", "linear_term", "theory_weights"}),
+            fnl_range=ranges.get(bank) if isinstance(ranges, dict) else ranges,
+            seed=self.seed,
+        )
+
     def lmax_at(self, nside: int) -> int:
         """Return lmax at this resolution; raise ValueError for keys that the grid cannot serve."""
         lmax, limit = self.sky.lmax or 2 * nside, int(MAX_LMAX_PER_NSIDE * nside)
@@ -283,3 +331,16 @@ class Config(Table):
                 "lower it"
             )
         return lmax
+
+
+TABLES: dict[str, type[Table]] = {
+    "": Config,
+    "cosmology": CosmologyTable,
+    "sky": SkyTable,
+    "sky.mask": GeneratedMask,
+    "channel": ChannelTable,
+    "simulations": SimulationsTable,
+    "analysis": AnalysisTable,
+    "network": NetworkTable,
+    "contaminants": ContaminantsTable,
+}

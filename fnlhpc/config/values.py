@@ -5,11 +5,12 @@ import glob
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from fnlhpc.files import conventions, units
+from fnlhpc.config import conventions, units
+from fnlhpc.wavelets.banks import NAMES
 
 
 class Table(BaseModel):
@@ -20,6 +21,17 @@ class Table(BaseModel):
     def given(self, *keys: str) -> list[str]:
         """Return those of `keys` that have a value."""
         return [key for key in keys if getattr(self, key) is not None]
+
+    def with_prefix(self, prefix: str) -> dict[str, Any]:
+        """Return the keys that start with `prefix` and an underscore, without those."""
+        start = f"{prefix}_"
+        return {key.removeprefix(start): value for key, value in self if key.startswith(start)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_former_defaults(cls, given: Any, info: ValidationInfo) -> Any:
+        former = (info.context or {}).get("defaults", {}).get(cls, {})
+        return former | given if isinstance(given, dict) else given
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -85,4 +97,4 @@ Unit = Annotated[str, _spelt(units.parse_unit, units.UNITS)]
 Ordering = Annotated[str, _spelt(conventions.parse_ordering, conventions.ORDERINGS)]
 Frame = Annotated[str, _spelt(conventions.parse_frame, conventions.FRAMES)]
 Choice = Annotated[str | int, BeforeValidator(_name_or_number)]
-Wavelet = Literal["matched", "smhw", "hw"]
+Wavelet = Annotated[str, _spelt(lambda name: name if name in NAMES else None, f"one of {NAMES}")]

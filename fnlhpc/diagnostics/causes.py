@@ -53,10 +53,10 @@ class Cause:
 @lru_cache(maxsize=2)
 def list_causes(model: PowerModel) -> list[Cause]:
     """Return each mistake alone, and each mistake in the signal with one in the noise."""
-    l, lmax = np.arange(model.signal.size), model.bands.edges[-1] - 1
+    l, lmax = np.arange(model.signal.size), model.edges[-1] - 1
     gain, blur = np.exp(2 * _STEPS), np.sinh(1.5 * _STEPS) / lmax**2
-    windows = np.array([-1.0 if model.has_pixel_window else 1.0])
-    window = pixel_window(model.nside, lmax=l[-1])
+    windows = np.array([-1.0 if model.survey.has_pixel_window else 1.0])
+    window = pixel_window(model.survey.nside, lmax=l[-1])
     signals = {
         "gain": (gain, gain[:, None] ** 2 * np.ones(l.size)),
         "beam": (blur, np.exp(np.minimum(-np.outer(blur, l * (l + 1)), 100))),
@@ -66,24 +66,16 @@ def list_causes(model: PowerModel) -> list[Cause]:
     declared, levels = np.ones(1), np.exp(3 * _STEPS)
     if not model.noise.any():
         declared = np.zeros(1)
-        levels = np.geomspace(1e-3, 1e3, _STEPS.size) / model.bands.white_noise_gain[-1]
+        levels = np.geomspace(1e-3, 1e3, _STEPS.size) / model.fractions(model.noise_shape)[-2]
     causes = [
         _cause(model, name, size, factor, noise)
         for name, (size, factor) in signals.items()
         for noise in ((levels,) if name == "noise" else (declared, levels))
     ]
     if model.noise.any():
-        excess = np.outer(gaussianised(gain**2), np.ones(len(model.bands.edges)))
+        excess = np.outer(gaussianised(gain**2), np.ones(len(model.edges)))
         causes.append(Cause("unit", gain, np.ones(gain.size), excess, gain**3, gain**3))
     return causes
-
-
-def leverage(model: PowerModel) -> np.ndarray:
-    """Return the (bands,) change in ln σ for a change in each band's ln power.
-
-    The variance of the estimate goes as the power on each of a triangle's three sides.
-    """
-    return 1.5 * model.bands.fisher_share
 
 
 def _cause(
@@ -96,7 +88,7 @@ def _cause(
     excess_noise = np.outer(noise - model.noise.any(), model.fractions(model.noise_shape))
     ratio = 1 + signal - declared + excess_noise
     effects = np.maximum([signal / np.maximum(declared, 1e-300), ratio], 1e-30)[..., :-1]
-    response, scatter = np.exp(np.log(effects) @ leverage(model))
+    response, scatter = np.exp(np.log(effects) @ model.leverage)
     return Cause(name, size, noise, gaussianised(ratio), response, scatter)
 
 

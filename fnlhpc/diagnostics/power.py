@@ -1,85 +1,65 @@
 """The signal's and the noise's shares in each power that the checks follow."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fnlhpc.wavelets.analyser import band_means
-from fnlhpc.wavelets.roughness import roughness_windows
-
-_FIRST_BAND_END = 40  # below this, cosmic variance says little about the set-up
-_BAND_RATIO = 1.35
-
-
-@dataclass(frozen=True)
-class BandModel:
-    """What the run expects of each band: (bands,) arrays, and the (bands + 1,) `edges`.
-
-    Attributes
-    ----------
-    noise_fraction
-        The noise's share of the band's power.
-    white_noise_gain
-        The fractional rise in its power from white noise of 1 µK².
-    fisher_share
-        Its share of the information on f_NL.
-    """
-
-    edges: np.ndarray
-    noise_fraction: np.ndarray
-    white_noise_gain: np.ndarray
-    fisher_share: np.ndarray
+from fnlhpc.harmonics.alm import band_edges, band_means
+from fnlhpc.wavelets.roughness import Roughness, roughness_windows
+from fnlhpc.wavelets.setup import Setup
+from fnlhpc.wavelets.statistics import Statistics
 
 
-@dataclass(frozen=True, eq=False)
 class PowerModel:
-    """The map's expected power.
+    """The power that a set-up expects of a temperature map.
+
+    A *power* here is (..., bands + 1): each band of l, then the finest detail's variance, which
+    also sees beyond lmax.
 
     Attributes
     ----------
-    signal, noise : (`grid_multipoles(nside)`,)
-        C_l b_l² and N_l in µK².
-    has_pixel_window
-        Whether b_l holds the pixel window.
+    signal, noise : (multipoles,)
+        C_l b_l² and N_l in µK², to the l that has as many modes as the map has pixels.
+    edges : (bands + 1,)
+    leverage : (bands,)
+        The change in ln σ for a change in each band's ln power.
     """
 
-    nside: int
-    bands: BandModel
-    signal: np.ndarray
-    noise: np.ndarray
-    has_pixel_window: bool
+    def __init__(self, setup: Setup) -> None:
+        survey, (information,) = setup.survey, setup.information
+        self.survey, self.edges = survey, band_edges(survey.lmin, survey.lmax)
+        # The variance of the estimate goes as the power on each of a triangle's three sides.
+        self.leverage = 1.5 * information / information.sum()
+        size, cl = round(np.sqrt(12) * survey.nside), survey.signal_cl[:, 0, 0]
+        self.signal = np.pad(cl * survey.beam[0, : cl.size] ** 2, (0, size - cl.size))
+        if survey.measured_noise:
+            known, beyond = survey.noise_cl[0], survey.noise_cl[0, self.edges[-2] :].mean()
+        else:
+            known, beyond = survey.declared_noise_cl[0], survey.white_noise_cl.item()
+        self.noise = np.pad(known, (0, size - known.size), constant_values=beyond)
+        # An error in the noise is taken to have the noise's own spectrum, or else to be white.
+        self.noise_shape = self.noise if self.noise.any() else np.ones(size)
 
-    @property
-    def noise_shape(self) -> np.ndarray:
-        """The spectrum that an error in the noise is taken to have: its own, or else white."""
-        return self.noise if self.noise.any() else np.ones(self.noise.size)
+    @cached_property
+    def area(self) -> np.ndarray:
+        """The (cells,) kept solid angle of the cells in which `Roughness` is measured."""
+        return Roughness(self.survey.mask, self.survey.nside).area
+
+    def measured(self, skies: Statistics) -> np.ndarray:
+        """Return the (skies, bands + 1) power of skies at zero amplitude."""
+        finest = np.average(skies.arrays["checks/fine_variance"][:, 0], axis=-1, weights=self.area)
+        return np.column_stack([skies.arrays["checks/band_power"][:, 0], finest])
 
     def fractions(self, spectra: np.ndarray) -> np.ndarray:
-        """Return the (..., bands + 1) power of (..., multipoles) spectra, over that expected.
-
-        The bands come first, and then the finest detail, which also sees beyond lmax.
-        """
-        bands, size = self.bands, self.signal.size
-        means = band_means(spectra, bands.edges) / band_means(np.ones(size), bands.edges)
-        finest = self.roughness(spectra, 1) / self.roughness(self.signal + self.noise, 1)
-        return np.concatenate([means * bands.white_noise_gain, finest], axis=-1)
+        """Return the (..., bands + 1) power of (..., multipoles) spectra, over that expected."""
+        own, total = (
+            np.concatenate([band_means(each, self.edges), self.roughness(each, 1)], axis=-1)
+            for each in (spectra, self.signal + self.noise)
+        )
+        return own / total
 
     def roughness(self, spectra: np.ndarray, measures: int) -> np.ndarray:
-        """Return the (..., measures) `roughness` in µK² of maps with these spectra."""
+        """Return the (..., measures) `Roughness` in µK² of maps with these spectra."""
         l = np.arange(self.signal.size)
-        windows = roughness_windows(self.nside, l, measures=measures)
+        windows = roughness_windows(self.survey.nside, l, measures=measures)
         return spectra @ ((2 * l + 1) / (4 * np.pi) * windows).T
-
-
-def grid_multipoles(nside: int) -> int:
-    """Return how many multipoles have as many modes as the map has pixels, for white noise."""
-    return round(np.sqrt(12) * nside)
-
-
-def band_edges(lmin: int, lmax: int) -> np.ndarray:
-    """Return the first l of each band, then lmax + 1."""
-    first = max(min(_FIRST_BAND_END, lmax // 2), int(_BAND_RATIO * lmin) + 1)
-    if first > lmax:
-        return np.array([lmin, lmax + 1])
-    bands = max(round(np.log((lmax + 1) / first) / np.log(_BAND_RATIO)), 1)
-    return np.unique([lmin, *np.geomspace(first, lmax + 1, bands + 1).round().astype(int)])

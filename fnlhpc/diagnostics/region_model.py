@@ -1,14 +1,12 @@
 """Where on the sky to look for a mismatch in power, and how much one would matter."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from ducc0.healpix import Healpix_Base
 from numpy.polynomial.legendre import legval
 
 from fnlhpc.diagnostics.power import PowerModel
-from fnlhpc.theory.bispectrum import Bispectrum, evaluate
-from fnlhpc.theory.fisher import inverse_dispersion
+from fnlhpc.theory.simulation import implied_shape
+from fnlhpc.wavelets.setup import Setup
 
 CAUSES = ("noise", "gain", "beam")
 # The discs that are sought, by radius in degrees, with the nside of their centres. 0 is one cell.
@@ -17,7 +15,6 @@ _QUADRUPOLE_NSIDE = 4
 _QUADRUPOLE_TRIALS = 30  # how many of its axes are as good as independent
 
 
-@dataclass(frozen=True)
 class RegionModel:
     """The patterns to seek, and how much an error with each cause matters.
 
@@ -39,59 +36,28 @@ class RegionModel:
         The quadratic form that takes the latter change to the estimate's added variance over σ².
     """
 
-    area: np.ndarray
-    pixel_shapes: np.ndarray
-    patterns: np.ndarray
-    radius_deg: np.ndarray
-    axes: np.ndarray
-    trials: np.ndarray
-    signatures: np.ndarray
-    kernel: np.ndarray
+    def __init__(self, setup: Setup, power: PowerModel, measures: int) -> None:
+        survey, self.area = setup.survey, power.area
+        centres = _centres(cell_nside := round(np.sqrt(self.area.size / 12)))
+        self.pixel_shapes = _pixel_shapes(cell_nside)
+        self.patterns, self.radius_deg, self.axes, self.trials = _patterns(centres, self.area)
 
+        # The harm comes from the optimal estimator's squeezed triangles.
+        small, large = np.arange(survey.lmax + 1), np.arange(min(2 * cell_nside, survey.lmax) + 1)
+        gain = survey.gain(survey.weighting_covariance)
+        shape = implied_shape(setup.factors[setup.shape], survey.signal_cl).seen_through(gain)
+        squeezed = shape(large[:, None], small, small) * (2 * small >= large[:, None])
+        coupling = setup.bound / 2 * squeezed * (2 * small + 1) / (4 * np.pi)
+        density = (2 * large + 1) / (4 * np.pi) * coupling.sum(axis=1) ** 2
+        kernel = legval(centres @ centres.T, density) * np.outer(self.area, self.area)
+        self.kernel = kernel.astype(np.float32)
 
-def region_model(
-    power: PowerModel,
-    b: Bispectrum,
-    *,
-    cell_area: np.ndarray,
-    measures: int,
-    beam: np.ndarray,
-    observed_cl: np.ndarray,
-    bound: float,
-) -> RegionModel:
-    """Work out the harm from the optimal estimator's squeezed triangles.
-
-    `beam` and `observed_cl` are (lmax + 1,), as the estimator's weights take them.
-    """
-    cell_nside = round(np.sqrt(cell_area.size / 12))
-    small, large = (
-        np.arange(beam.size),
-        np.arange(2 * cell_nside + 1)[:, None].clip(max=beam.size - 1),
-    )
-    inverse = inverse_dispersion(observed_cl, lmin=power.bands.edges[0])
-    squeezed = evaluate(b, large, small, small) * beam[large] * beam**2 * (2 * small >= large)
-    coupling = bound * inverse[large] / 2 * squeezed * (2 * small + 1) / (4 * np.pi) * inverse**2
-    coupling[beam.size :] = 0
-
-    l = np.arange(power.signal.size)
-    spectra = np.array([power.noise_shape, power.signal, power.signal * l * (l + 1)])
-    weighing = coupling.sum(axis=0) if coupling.any() else (2 * small + 1) * (inverse > 0)
-    weighed = spectra[:, : beam.size] @ (weighing * inverse**2) / weighing.sum()
-    centres = _centres(cell_nside)
-    density = (2 * large[:, 0] + 1) / (4 * np.pi) * coupling.sum(axis=1) ** 2
-    kernel = legval(centres @ centres.T, density) * np.outer(cell_area, cell_area)
-    signatures = power.roughness(spectra, measures) / weighed[:, None]
-    patterns, radius_deg, axes, trials = _patterns(centres, cell_area)
-    return RegionModel(
-        area=cell_area,
-        pixel_shapes=_pixel_shapes(cell_nside),
-        patterns=patterns,
-        radius_deg=radius_deg,
-        axes=axes,
-        trials=trials,
-        signatures=signatures,
-        kernel=kernel.astype(np.float32),
-    )
+        l, is_used = np.arange(power.signal.size), gain[:, 0, 0] != 0
+        spectra = np.array([power.noise_shape, power.signal, power.signal * l * (l + 1)])
+        weights = (coupling.sum(axis=0) if coupling.any() else 2 * small + 1)[is_used]
+        relative = spectra[:, small[is_used]] / survey.weighting_covariance[is_used, 0, 0]
+        weighed = relative @ weights / weights.sum()
+        self.signatures = power.roughness(spectra, measures) / weighed[:, None]
 
 
 def _centres(nside: int) -> np.ndarray:

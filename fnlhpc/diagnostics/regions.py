@@ -6,11 +6,13 @@ map's `roughness` in coarse cells. Its measures see different scales, so togethe
 in the signal from one in the noise, which matters far less where the noise is weak.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fnlhpc.diagnostics.region_advice import describe_region, is_bright_spot
 from fnlhpc.diagnostics.region_model import CAUSES, RegionModel
-from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, Verdict, as_gaussian, gaussianised
+from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, as_gaussian, gaussianised, verdict
 
 _WORTH_FITTING = 4.0  # standard deviations, for a pattern, once some other is significant
 _CLEARLY_WORSE = 9.0  # in χ²
@@ -51,7 +53,7 @@ class RegionCheck:
         self._null_diffuse = np.cbrt(self._added_variance(amplitudes))
         self._null_modulation = self._modulation(simulated[:_HARM_SKIES])
 
-    def check(self, variance: np.ndarray, *, growth: float, expects_spots: bool) -> Verdict:
+    def check(self, variance: np.ndarray, *, growth: float, expects_spots: bool) -> dict[str, Any]:
         """Seek each pattern under each cause, fit those that are real, and judge their harm.
 
         `growth` is the error bar that this map would be given, over that at f_NL = 0. With
@@ -90,7 +92,7 @@ class RegionCheck:
             "kept_area": model.area.round(6).tolist(),
             "warning": warning,
         }
-        return Verdict(significance, sigma_ratio, problem, details)
+        return verdict(significance, sigma_ratio, problem, **details)
 
     def _contrast(self, finest: np.ndarray, pattern: int) -> float:
         """Return the finest detail's variance inside a pattern over outside, against the skies'."""

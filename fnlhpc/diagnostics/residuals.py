@@ -1,8 +1,10 @@
 """Check the χ² of the cubic statistics once the best-fit f_NL is removed."""
 
+from typing import Any
+
 import numpy as np
 
-from fnlhpc.diagnostics.verdict import Verdict
+from fnlhpc.diagnostics.verdict import verdict
 
 # Third moments have heavy tails, and mild non-Gaussianity of another shape leaves σ intact. So
 # only a χ² this many times the largest among the simulations is refused.
@@ -11,7 +13,7 @@ _BEYOND_SIMULATIONS = 10.0
 
 def check_residuals(
     statistics: np.ndarray, simulated: np.ndarray, slope: np.ndarray, whitening: np.ndarray
-) -> Verdict:
+) -> dict[str, Any]:
     """Compare a map's (n,) statistics with the simulations' (skies, n) at the best-fit f_NL.
 
     `slope` is their (n,) derivative in f_NL, along which each sky is refitted, and `whitening`
@@ -28,10 +30,10 @@ def check_residuals(
             f"the simulations have {np.median(chi2[1:]):.3g}. Foregrounds, bright sources or bad "
             "pixels outside the mask are the likely cause. Widen the mask, and check its frame."
         )
-    details: dict[str, float | list[float]] = {
+    details = {
         "chi2": float(chi2[0]),
         "simulated_median": float(np.median(chi2[1:])),
         "p_value": float(np.mean(chi2 >= chi2[0])),
     }
     significance = (logs[0] - logs[1:].mean()) / max(logs[1:].std(), 1e-6)
-    return Verdict(float(significance), None, problem, details)
+    return verdict(float(significance), None, problem, **details)

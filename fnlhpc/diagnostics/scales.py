@@ -3,9 +3,10 @@
 Powers are laid out as `PowerModel.fractions`: the bands, then the finest detail's variance.
 """
 
+from typing import Any
+
 import numpy as np
 
-from fnlhpc.diagnostics.causes import leverage
 from fnlhpc.diagnostics.fitting import (
     CLEARLY_WORSE,
     Fit,
@@ -15,7 +16,7 @@ from fnlhpc.diagnostics.fitting import (
     likely_cause,
 )
 from fnlhpc.diagnostics.power import PowerModel
-from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, Verdict, gaussianised
+from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, gaussianised, verdict
 
 # A mismatch is real if some cause lowers χ² by this much with one mistake or two. Each is 4σ.
 _REAL = {1: 16.0, 2: 19.3}
@@ -25,7 +26,7 @@ _GROSS_EXCESS = 4.0  # in the first band, where no useful map is mostly noise
 _FROM_FNL = 2e-3
 
 
-def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) -> Verdict:
+def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) -> dict[str, Any]:
     """Compare a map's (bands + 1,) power with the simulations' (skies, bands + 1)."""
     expected, skies = simulated.mean(axis=0), len(simulated)
     ratio, null = power / expected, gaussianised(simulated / expected)
@@ -41,7 +42,7 @@ def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) ->
     elif fit := _missing_pixel_window(mismatch, model):
         problem = f"its finest detail has {ratio[-1]:.3g} times their variance. "
         problem += advise(fit, [], model)
-    edges = model.bands.edges
+    edges = model.edges
     details = {
         "first_l": edges[:-1].tolist(),
         "last_l": (edges[1:] - 1).tolist(),
@@ -49,18 +50,18 @@ def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) ->
         "scatter": (simulated.std(axis=0) / expected)[:-1].tolist(),
         "response_ratio": fit.response if fit else None,
     }
-    return Verdict(significance, sigma_ratio, problem, details)
+    return verdict(significance, sigma_ratio, problem, **details)
 
 
 def gross_mismatch(
-    power: np.ndarray, few: np.ndarray, model: PowerModel, *, f_sky: float, bound: float
+    power: np.ndarray, few: np.ndarray, model: PowerModel, bound: float
 ) -> str | None:
     """Say how a map differs from a few (skies, bands + 1), if by more than any f_NL could explain.
 
     The skies give the mean, which the mask distorts. The scatter comes from counting modes.
     """
-    ratio = power / few.mean(axis=0)
-    modes = f_sky * np.diff(model.bands.edges.astype(float) ** 2)
+    ratio, f_sky = power / few.mean(axis=0), model.survey.f_sky
+    modes = f_sky * np.diff(model.edges.astype(float) ** 2)
     # Doubled, since the mask couples the modes; the finest detail is given no weight.
     variance = np.append(2 * 2 / modes * (1 + 1 / len(few)), 1e6)
     variance = np.maximum(variance, (few / few.mean(axis=0)).var(axis=0, ddof=1))
@@ -86,7 +87,7 @@ def signal_mismatch(
     mismatch = Mismatch(gaussianised(ratio), np.diag(np.diag(covariance)))
     unexplained, fit = ratio, _misleading_cause(mismatch, model, judge_scatter=False)
     if not noise_is_known and ratio[0] < _GROSS_EXCESS:
-        signal_share = 1 - np.append(model.bands.noise_fraction, 0).clip(max=0.999)
+        signal_share = 1 - model.fractions(model.noise).clip(max=0.999)
         unexplained = np.minimum(ratio / signal_share, 1)
         fit = fit if _is_signal_alone(mismatch, model) else None
     doubted = Mismatch(gaussianised(unexplained), mismatch.covariance)
@@ -110,14 +111,14 @@ def _certain_harm(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> f
 
     Bands that are off in opposite senses distort the response, however the total comes out.
     """
-    return float((_deviations(mismatch) > SIGNIFICANT) * np.abs(_log(ratio)) @ leverage(model))
+    return float((_deviations(mismatch) > SIGNIFICANT) * np.abs(_log(ratio)) @ model.leverage)
 
 
 def _total_power(
     ratio: np.ndarray, mismatch: Mismatch, model: PowerModel
 ) -> tuple[float, float, bool]:
     """Return the significance, the factor on σ and whether they refuse, whatever the cause."""
-    weights = leverage(model)
+    weights = model.leverage
     sigma_ratio = float(np.exp(weights @ _log(ratio)))
     overall = abs(weights @ mismatch.excess[:-1])
     overall /= np.sqrt(weights @ mismatch.covariance[:-1, :-1] @ weights)
@@ -166,7 +167,7 @@ def _missing_pixel_window(mismatch: Mismatch, model: PowerModel) -> Fit | None:
     fit = next(f for f in fits if f.cause.name == "pixel window" and f.cause.has_free_noise)
     noise = next(f for f in fits if f.cause.name == "noise")
     l, total = np.arange(model.signal.size), model.signal + model.noise
-    ends = (model.bands.edges[-1], 2 * model.nside + 1, 3 * model.nside)
+    ends = (model.edges[-1], 2 * model.survey.nside + 1, 3 * model.survey.nside)
     cuts = [(l >= end) * part for end in ends for part in (model.signal, total)]
     harmless = np.add(*mismatch.chi2(gaussianised(1 - model.fractions(np.array(cuts)))))
     rival = min(noise.chi2 + noise.beyond, *harmless)
@@ -176,5 +177,5 @@ def _missing_pixel_window(mismatch: Mismatch, model: PowerModel) -> Fit | None:
 
 
 def _worst_band(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> str:
-    band, edges = np.argmax(_deviations(mismatch) * leverage(model) ** 0.25), model.bands.edges
+    band, edges = np.argmax(_deviations(mismatch) * model.leverage**0.25), model.edges
     return f"power at l = {edges[band]} to {edges[band + 1] - 1} is {ratio[band]:.3g}"

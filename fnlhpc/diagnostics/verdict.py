@@ -1,6 +1,5 @@
 """What a check of the data against the simulations concludes."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ SIGNIFICANT = 4.5
 TOLERANCE = 0.10
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """One check's outcome.
+def verdict(
+    significance: float, sigma_ratio: float | None, problem: str | None, **details: Any
+) -> dict[str, Any]:
+    """Return one check's entry in the results.
 
-    Attributes
+    Parameters
     ----------
     significance
         How far the map lies from the simulations, in Gaussian standard deviations.
@@ -23,14 +23,15 @@ class Verdict:
         The true scatter of the estimate over the quoted one, if the mismatch is real; or None.
     problem
         What is wrong and its likely cause, or None if the map passes.
-    details
+    **details
         The figures behind the verdict, ready for JSON.
     """
-
-    significance: float
-    sigma_ratio: float | None
-    problem: str | None
-    details: dict[str, Any]
+    return {
+        "significance": significance,
+        "sigma_ratio": sigma_ratio,
+        "problem": problem,
+        "details": details,
+    }
 
 
 def gaussianised(ratio: np.ndarray) -> np.ndarray:

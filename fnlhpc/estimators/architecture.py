@@ -1,125 +1,69 @@
 """How accuracy depends on the network's shape, and on the number of training rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from fnlhpc.errors import InputError
-from fnlhpc.estimators.calibration import Measured, measure_accuracy
-from fnlhpc.estimators.classifier import fit_network
-from fnlhpc.estimators.crossfit import HeldOut
-from fnlhpc.estimators.data import Options, Simulations, TheoryPrior
-from fnlhpc.estimators.reduction import SERIAL, Reducer
-from fnlhpc.estimators.training import Trainer
+from fnlhpc.communicator import SERIAL, Communicator
+from fnlhpc.estimators.calibration import Measured, NoResponseError
+from fnlhpc.estimators.estimator import Estimator
 
 CURVE_FRACTIONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
 CURVE_LEAST_SKIES = 15
 
 
-@dataclass(frozen=True)
-class Architecture:
-    """One line of a scan.
-
-    Attributes
-    ----------
-    log_evidence
-        At the classic stop, where it is greatest, and relative to guessing a class at random, so
-        that different numbers of classes compare.
-    held_out_rate, held_out_loss
-        The true-positive rate and cross-entropy at the stop. Both worsen with more classes.
-    """
-
-    hidden_nodes: int
-    classes: int
-    log_evidence: Measured
-    held_out_rate: float
-    held_out_loss: float
-    sigma: Measured
-
-
-@dataclass(frozen=True)
-class LearningPoint:
-    """The accuracy of a network trained on `rows` rows from `skies` independent skies."""
-
-    rows: int
-    skies: int
-    sigma: Measured
-    raw_spread: Measured
-    raw_slope: Measured
-
-
 def scan(
-    simulations: Simulations,
-    prior: TheoryPrior | None,
-    options: Options,
-    *,
+    estimator: Estimator,
     hidden_nodes: Sequence[int],
     classes: Sequence[int],
-    bound: float,
-    comm: Reducer = SERIAL,
-) -> tuple[Architecture, ...]:
-    """Train every combination of hidden nodes and classes on the same skies."""
-    trainer = Trainer(simulations, prior, options, bound=bound, comm=comm)
-    setup = trainer.network_setup(options.fnl_range)
-    first_split = setup.split(trainer.folds[0].seen)
-    lines = []
-    for nodes, count in product(hidden_nodes, classes):
-        shaped = replace(options, hidden_nodes=nodes, classes=count)
-        estimator = trainer.network(shaped, evidence=False)
-        path = estimator.trajectory
-        assert path is not None
-        _, classic = fit_network(*first_split, setup, replace(shaped, stop="evidence"), comm=comm)
-        evidence = classic.evidence()
-        gain = evidence.log_evidence + path.train_skies * float(np.log(count))
-        rate, loss = (
-            float(np.interp(path.stop, np.arange(len(column)), column))
-            for column in (path.held_out_rate, path.held_out_loss)
-        )
-        log_evidence = Measured(gain, evidence.log_evidence_error)
-        lines.append(Architecture(nodes, count, log_evidence, rate, loss, estimator.sigma))
-    return tuple(lines)
+    comm: Communicator = SERIAL,
+) -> Iterator[dict[str, Any]]:
+    """Yield a line for every combination of hidden nodes and classes, trained on the same skies.
 
-
-def learning_curve(
-    simulations: Simulations,
-    prior: TheoryPrior | None,
-    options: Options,
-    *,
-    bound: float,
-    comm: Reducer = SERIAL,
-) -> tuple[LearningPoint, ...]:
-    """Train on growing parts of the first fold, as in Casaponsa et al. (2011), figure 2.
-
-    All points are judged on the same unseen skies, so their errors are largely shared. A part too
-    small to give a clear response has no point.
+    "log_evidence" is at the classic stop, where it is greatest, and relative to guessing a class at
+    random, so that different numbers of classes compare. "held_out_rate" and "held_out_loss" are
+    the true-positive rate and cross-entropy at the stop. Both worsen with more classes.
     """
-    trainer = Trainer(simulations, prior, options, bound=bound, comm=comm)
-    fold, setup = trainer.folds[0], trainer.network_setup(options.fnl_range)
-    train, held_out = setup.split(fold.seen)
-    points = []
-    for fraction in CURVE_FRACTIONS:
-        if fraction * train.n_parents < CURVE_LEAST_SKIES:
-            continue
-        parts = [
-            train.first(fraction),
-            held_out if setup.as_published else held_out.first(fraction),
-        ]
-        fit, training = fit_network(parts[0], parts[1], setup, options, comm=comm)
-        try:
-            accuracy = measure_accuracy(HeldOut([fit], [fold]), setup.sigma)
-        except InputError:
-            continue
-        rows_per_sky = training.trajectory.train_rows // len(parts[0].noise)
-        fitted = parts[:1] if setup.as_published else parts
-        points.append(
-            LearningPoint(
-                sum(len(part.noise) for part in fitted) * rows_per_sky,
-                sum(part.n_parents for part in fitted),
-                accuracy.sigma,
-                accuracy.raw_spread,
-                accuracy.raw_slope,
-            )
-        )
-    return tuple(points)
+    first_split = estimator.stopping_split(estimator.folds[0][0])
+    for nodes, count in product(hidden_nodes, classes):
+        options = replace(estimator.options, hidden_nodes=nodes, classes=count)
+        network = estimator.network(options, comm=comm)
+        _, classic = estimator.fit_network(first_split, replace(options, stop="evidence"), comm)
+        path, evidence = network.trajectory, classic.evidence()
+        assert path is not None
+        gain = evidence.log_evidence + path.train_skies * float(np.log(count))
+        steps = np.arange(len(path.alpha))
+        yield {
+            "hidden_nodes": nodes,
+            "classes": count,
+            "log_evidence": Measured(gain, evidence.log_evidence_error)._asdict(),
+            "held_out_rate": float(np.interp(path.stop, steps, path.held_out_rate)),
+            "held_out_loss": float(np.interp(path.stop, steps, path.held_out_loss)),
+            "sigma": network.calibration.sigma._asdict(),
+        }
+
+
+def learning_curve(estimator: Estimator, comm: Communicator = SERIAL) -> Iterator[dict[str, Any]]:
+    """Yield the accuracy on growing parts of the first fold, as in Casaponsa et al. (2011), fig. 2.
+
+    Each point has its "rows" and independent "skies", and "sigma", "raw_spread" and "raw_slope".
+    All are judged on the same unseen skies, so their errors are largely shared. A part too small
+    to give a clear response has no point.
+    """
+    train, stopping = estimator.stopping_split(estimator.folds[0][0])
+    for fraction in (f for f in CURVE_FRACTIONS if f * train.n_samples >= CURVE_LEAST_SKIES):
+        split = train.first(fraction), stopping.first(1 if estimator.has_test_sets else fraction)
+        fitted = split[:1] if estimator.has_test_sets else split
+        with suppress(NoResponseError):
+            fit, training = estimator.fit_network(split, estimator.options, comm)
+            accuracy = estimator.held_out((fit,)).accuracy(estimator.sigma)
+            rows_per_sky = training.trajectory.train_rows // len(split[0].noise)
+            yield {
+                "rows": sum(len(part.noise) for part in fitted) * rows_per_sky,
+                "skies": sum(part.n_samples for part in fitted),
+                **{name: figure._asdict() for name, figure in accuracy.items()},
+            }

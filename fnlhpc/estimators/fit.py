@@ -1,11 +1,11 @@
 """One fitted estimator before calibration, and the score that calibration works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from fnlhpc.estimators.network import Layers, probabilities
-from fnlhpc.estimators.rows import class_centres
+from fnlhpc.estimators.network.likelihood import Layers, probabilities
+from fnlhpc.estimators.network.rows import class_centres
 
 CURVE_POINTS = 801
 # Outside the classes, the raw estimate has saturated once its slope is this fraction of the best.
@@ -13,29 +13,24 @@ SATURATED_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
-class Readout:
-    """The part of a network that follows its first linear map.
+class Fit:
+    """Linear weights, and for a network what follows them. Least squares has one node and no more.
 
     Attributes
     ----------
+    weights : (statistics, nodes)
+    layers
+        The network, with its first linear map moved into `weights`.
     centres : (classes,)
         The f_NL of each class.
-    curve_fnl, curve_raw : (points,)
-        The raw estimate of a noiseless sky against its f_NL, as far as it rises.
+    curve : (2, points)
+        The raw estimate of a noiseless sky, as far as it rises, and that sky's f_NL.
     """
 
-    layers: tuple[np.ndarray, ...]
-    centres: np.ndarray
-    curve_fnl: np.ndarray
-    curve_raw: np.ndarray
-
-
-@dataclass(frozen=True)
-class Fit:
-    """(statistics, nodes) `weights`, then a `readout`. Least squares has one node and none."""
-
     weights: np.ndarray
-    readout: Readout | None
+    layers: Layers = ()
+    centres: np.ndarray = field(default_factory=lambda: np.empty(0))
+    curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
 
     def read(self, nodes: np.ndarray) -> np.ndarray:
         """Return the (2, ...) raw estimates and scores of `nodes` = statistics @ weights.
@@ -43,11 +38,10 @@ class Fit:
         A network's raw estimate, Casaponsa et al. (2011) eq. 6, flattens towards the outer
         classes. Its score undoes that, and so is close to linear in the statistics.
         """
-        if self.readout is None:
+        if not self.layers:
             return np.stack([nodes[..., 0], nodes[..., 0]])
-        readout = self.readout
-        raw = probabilities(readout.layers, nodes.reshape(-1, nodes.shape[-1])) @ readout.centres
-        score = np.interp(raw, readout.curve_raw, readout.curve_fnl)
+        raw = probabilities(self.layers, nodes.reshape(-1, nodes.shape[-1])) @ self.centres
+        score = np.interp(raw, self.curve[0], self.curve[1])
         return np.stack([raw, score]).reshape(2, *nodes.shape[:-1])
 
 
@@ -74,4 +68,4 @@ def network_fit(
     steps = np.diff(raw)
     outside = np.abs(fnl[1:] + fnl[:-1]) / 2 > fnl_range
     span = rising_span(steps > outside * SATURATED_SLOPE * steps.max())
-    return Fit(weights, Readout(rest, centres, fnl[span], raw[span]))
+    return Fit(weights, rest, centres, np.array([raw[span], fnl[span]]))

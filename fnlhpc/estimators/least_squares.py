@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from fnlhpc.estimators.bases import principal_axes, standardised_components
 from fnlhpc.estimators.fit import Fit
-from fnlhpc.estimators.preconditioning import principal_axes, standardised_components
-from fnlhpc.estimators.skies import Skies
+from fnlhpc.estimators.training_set import TrainingSet
 
 INNER_FOLDS = 4
 # In skies times the basis's unit variance: from trusting only the start to only the simulations.
 RIDGES = np.logspace(7, -6, 53)
 
 
-def fit_least_squares(skies: Skies, theory: np.ndarray | None) -> Fit:
+def fit_least_squares(skies: TrainingSet, theory: np.ndarray | None) -> Fit:
     """Return the linear estimator of least variance and unit response.
 
-    `theory` is `preconditioning.theory_basis`, towards whose first axis the weights are shrunk.
+    `theory` is `bases.theory_basis`, towards whose first axis the weights are shrunk.
     """
     basis = standardised_components(_second_moment(skies))[1] if theory is None else theory
     noise, slopes = skies.noise @ basis, skies.slopes() @ basis
@@ -22,17 +22,17 @@ def fit_least_squares(skies: Skies, theory: np.ndarray | None) -> Fit:
 
     variance, response = np.zeros((2, len(RIDGES)))
     for fold in range(INNER_FOLDS):
-        pairs, gaussian = skies.fold(fold, INNER_FOLDS)
-        held = np.concatenate([pairs, gaussian])
+        held = skies.in_fold(fold, INNER_FOLDS)
+        pairs = held[: len(slopes)]
         path = _ridge_path(noise[~held], slopes[~pairs].mean(axis=0), guided=guided)
         variance += np.sum((noise[held] @ path) ** 2, axis=0)
         response += np.sum(slopes[pairs] @ path, axis=0)
     best = np.argmax(response / np.sqrt(variance))
     weights = basis @ _ridge_path(noise, slopes.mean(axis=0), guided=guided)[:, best]
-    return Fit(weights[:, None], None)
+    return Fit(weights[:, None])
 
 
-def _second_moment(skies: Skies) -> np.ndarray:
+def _second_moment(skies: TrainingSet) -> np.ndarray:
     """The noise's, with enough signal that its direction is kept when skies are few."""
     slope = skies.slopes().mean(axis=0)
     noise = skies.noise.T @ skies.noise / len(skies.noise)

@@ -1,58 +1,40 @@
 """The fewest simulations that give a trustworthy error bar."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from fnlhpc.errors import InputError
+from fnlhpc.wavelets.banks.bank import Bank
 
 # 120 skies fix the scatter to 6.5% and 20 pairs the response to 3.4%, so σ is good to about 7%.
 LEAST_GAUSSIAN = 100
 LEAST_PAIRS = 20
 # With test sets the network sees pairs alone, and a tenth of them must choose its stop.
-LEAST_TRAINING_PAIRS = 50
+_WITH_TEST_SETS = {"gaussian": 100, "pairs": 50, "test_gaussian": 100, "test_pairs": 20}
 
 
-def required_simulations(
-    n_statistics: int, has_prior: bool, *, test_sets: bool = False
-) -> dict[str, int]:
-    """Return the least count for each key of [simulations]. Rotations do not count as pairs."""
-    if test_sets:
-        return {
-            "gaussian": LEAST_GAUSSIAN,
-            "pairs": LEAST_TRAINING_PAIRS,
-            "test_gaussian": LEAST_GAUSSIAN,
-            "test_pairs": LEAST_PAIRS,
-        }
+def require_enough(
+    banks: Iterable[Bank], given: Mapping[str, Any], *, theory_weights: bool
+) -> None:
+    """Refuse too few simulations, saying how many would do. `given` is by key of [simulations]."""
     # With fewer skies than unguided statistics, the folds' fits would differ so much that their
     # scatter would no longer be that of their mean.
-    gaussian = LEAST_GAUSSIAN if has_prior else max(LEAST_GAUSSIAN, n_statistics)
-    return {"gaussian": gaussian, "pairs": LEAST_PAIRS}
-
-
-def check_enough(
-    n_statistics: int,
-    has_prior: bool,
-    *,
-    gaussian: int,
-    pairs: int,
-    test_gaussian: int = 0,
-    test_pairs: int = 0,
-) -> None:
-    """Raise InputError, saying how many are needed, if these counts are too few."""
-    given = {
-        "gaussian": gaussian,
-        "pairs": pairs,
-        "test_gaussian": test_gaussian,
-        "test_pairs": test_pairs,
-    }
-    needed = required_simulations(
-        n_statistics, has_prior, test_sets=test_gaussian > 0 or test_pairs > 0
-    )
-    fixes = [
-        f"{key} to at least {count} (it is {given[key]})"
-        for key, count in needed.items()
-        if given[key] < count
-    ]
-    if fixes:
+    unguided = [len(b.triples) for b in banks if b.covariance is None or not theory_weights]
+    needed = {"gaussian": max([LEAST_GAUSSIAN, *unguided]), "pairs": LEAST_PAIRS}
+    own_maps = given.get("maps") or given.get("noise_maps")
+    if own_maps and given["gaussian"] < (least := needed["gaussian"] + given["pairs"]):
         raise InputError(
-            f"Too few simulations for a trustworthy error bar from {n_statistics} statistics "
-            f"{'with' if has_prior else 'without'} theory weights. "
+            f"Too few of your own maps for a trustworthy error bar: {given['gaussian']} are used, "
+            f"and {least} are needed, of which the {given['pairs']} pairs take one each. Add "
+            "files, or lower simulations.pairs."
+        )
+    if given["test_gaussian"] or given["test_pairs"]:
+        needed = _WITH_TEST_SETS
+    short = {key: count for key, count in needed.items() if given[key] < count}
+    if short:
+        fixes = (f"{key} to at least {count} (it is {given[key]})" for key, count in short.items())
+        why = f" from {max(unguided)} statistics without theory weights" if unguided else ""
+        raise InputError(
+            f"Too few simulations for a trustworthy error bar{why}. "
             f"Set [simulations] {' and '.join(fixes)}."
         )

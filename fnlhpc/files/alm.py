@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fnlhpc.config import units
 from fnlhpc.errors import InputError
-from fnlhpc.files import tables, units
+from fnlhpc.files import tables
 
 # The sky's rms ΔT/T is 4e-5, and in kelvin it is only 2.7 times that: just mK and µK can be told.
 _LARGEST_RMS = 2e-3

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from fnlhpc.config import conventions, units
 from fnlhpc.errors import InputError
-from fnlhpc.files import conventions, tables, units
+from fnlhpc.files import tables
+from fnlhpc.files.atomic import write_atomically
 from fnlhpc.files.grid import nside_of
-from fnlhpc.store.atomic import write_atomically
 
 MAX_FILE_NSIDE = 8192
 TEMPERATURE_COLUMNS = ("TEMPERATURE", "I_STOKES", "T", "I", "TEMP", "SIGNAL", "INTENSITY")

@@ -1,12 +1,12 @@
 """Mask files: boolean, integer or apodised, at any resolution."""
 
-from pathlib import Path
-
 import numpy as np
 
+from fnlhpc.config.schema import SkyTable
 from fnlhpc.errors import InputError
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, read_pixels
+from fnlhpc.files.pixel_checks import require_ordering
 from fnlhpc.files.tables import find_column
 
 MIN_F_SKY = 0.01
@@ -14,8 +14,13 @@ MIN_F_SKY = 0.01
 _RINGING = 0.1
 
 
-def read_mask(header: MapHeader, *, threshold: float, column: str | None = None) -> np.ndarray:
-    """Return the file's (npix,) pixels in its own order, true where they reach `threshold`."""
+def read_mask(header: MapHeader, sky: SkyTable, nside: int) -> np.ndarray:
+    """Return the (12 nside²,) boolean RING mask, which keeps a pixel only with all its children.
+
+    So nothing that the file masks leaks into a map brought down with it.
+    """
+    path, column, key = header.path, sky.mask_column, "sky.mask_ordering"
+    ordering = header.choose_ordering(sky.mask_ordering, key=key)
     usual = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
     name = header.choose_column(usual, named=column, fix="set sky.mask_column")
     values = read_pixels(header, name)
@@ -27,14 +32,8 @@ def read_mask(header: MapHeader, *, threshold: float, column: str | None = None)
             f"{header.path}: values run from {np.nanmin(values):g} to {np.nanmax(values):g}; "
             "give a mask from 0 (masked) to 1 (kept), or set sky.mask_column"
         )
-    return values >= np.float32(threshold)
-
-
-def regrid_mask(kept: np.ndarray, path: Path, *, ordering: str, nside: int) -> np.ndarray:
-    """Return the (12 nside²,) boolean RING mask, which keeps a pixel only with all its children.
-
-    So nothing that the file masks leaks into a map brought down with it.
-    """
+    kept = values >= np.float32(sky.mask_threshold)
+    require_ordering(kept, ordering, str(path), key=key)
     mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.min(axis=1))
     if mask.mean() < MIN_F_SKY:
         raise InputError(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fnlhpc.config import units
 from fnlhpc.errors import InputError
-from fnlhpc.files import units
 from fnlhpc.files.curves import Curve, is_named, read_curve
 
 _BEAM_COLUMNS = ("intbeam", "(beam|bls?)(tt?)?|btt?", "temperature|tt?")

@@ -10,9 +10,9 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from fnlhpc.config.units import is_other_quantity
 from fnlhpc.errors import InputError
 from fnlhpc.files.datasets import missing_file_fix
-from fnlhpc.files.units import is_other_quantity
 
 _BLOCK_BYTES = 1 << 22
 # What HEALPix and its users write in a card that they have nothing for.

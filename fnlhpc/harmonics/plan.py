@@ -131,5 +131,6 @@ def _half_turns(count: np.ndarray, length: np.ndarray) -> np.ndarray:
 
 
 def _fast_length(least: int) -> int:
-    """Return the smallest 2^a 3^b, with b at most 3, that is no less than `least`."""
-    return min(odd << max(-(-int(least) // odd) - 1, 3).bit_length() for odd in (1, 3, 9, 27))
+    """Return the smallest 2^a 3^b, with a >= 2 and b <= 3, that is no less than `least`."""
+    lengths = (3**b * 2**a for b in range(4) for a in range(2, 16))
+    return min(length for length in lengths if length >= least)

@@ -6,7 +6,6 @@ import numpy as np
 
 from fnlhpc.harmonics.alm import alm_size, resize
 from fnlhpc.harmonics.bands import (
-    Filters,
     analyse_block,
     as_filters,
     open_band,
@@ -60,18 +59,21 @@ def analysis(plan: TransformPlan, sky: np.ndarray, *, nthreads: int = 1) -> np.n
 def quadratic(
     plan: TransformPlan,
     alm: np.ndarray,
-    inputs: Filters,
+    inputs: np.ndarray,
     inner: np.ndarray,
     outer: np.ndarray,
-    outputs: Filters,
+    outputs: np.ndarray,
     *,
     nthreads: int = 1,
 ) -> np.ndarray:
     """Return Σ_t outputs[t] × the a_lm of map t of outer @ (inner @ filtered maps)².
 
-    `inner` and `outer` are float32 matrices. No whole map is formed.
+    `inputs` and `outputs` are (n, lmax + 1) windows, and `inner` and `outer` matrices.
+    No whole map is formed.
     """
-    sources = [(as_source(plan, alm), inputs)]
+    sources = [(as_source(plan, alm), as_filters(inputs, plan.lmax))]
+    inner, outer = (np.ascontiguousarray(matrix, np.float32) for matrix in (inner, outer))
+    last_filters = as_filters(outputs, plan.lmax)
     fields = max(len(inputs), len(outputs))
     mix_squares = load_kernel("squares").mix_squares
 
@@ -80,7 +82,7 @@ def quadratic(
             for block in synthesize_blocks(band, sources):
                 mix_squares(band.columns, 2 * plan.blocks[block].positions, inner, outer)
                 analyse_block(band, block, len(outputs))
-            return project(band, outputs)
+            return project(band, last_filters)
 
     return _sum_shares(plan, share, split_into_bands(plan, fields), nthreads)
 

@@ -1,50 +1,52 @@
 """The difference between two analyses of one sky, judged on the simulated skies they share."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fnlhpc.config.arguments import PathLike, checked
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
-from fnlhpc.pipeline.arguments import PathLike, checked
-from fnlhpc.pipeline.counts import has_own_maps
-from fnlhpc.pipeline.models import Models
-from fnlhpc.pipeline.setup import Setup
-from fnlhpc.pipeline.shared_noise import describe_shared_noise
-from fnlhpc.store.directory import RunDirectory
+from fnlhpc.result import Result
+from fnlhpc.store.run import Run
+from fnlhpc.store.shared_noise import describe_shared_noise
 
 
 @checked
-def compare(first: PathLike, second: PathLike) -> dict[str, Any]:
-    """Return second − first for each estimator that both runs have, or else for their headlines."""
-    directories = [RunDirectory(Path(path)) for path in (first, second)]
-    models = [directory.read_models(Models) for directory in directories]
-    results = [directory.read_results() for directory in directories]
-    configs = [stored.config for stored in models]
-    _require_shared_skies(*configs)
-    available = list(map(_available, models, results))
-    pairs = {name: (name, name) for name in available[0] if name in available[1]}
-    headlines = (available[0][0], available[1][0])
+def compare(first: PathLike, second: PathLike) -> Result:
+    """Compare two analyses of one sky.
+
+    Parameters
+    ----------
+    first, second : path or TrainedRun
+        Trained runs with the same seed.
+
+    Returns
+    -------
+    Result
+        "estimators" has each that both runs have, or else their headlines, with "difference",
+        second − first in f_NL, and its "scatter", "scatter_error" and "significance".
+        "shared_skies" counts the simulations behind those, and "noise" says whether they share it.
+    """
+    runs = Run(first), Run(second)
+    _require_shared_skies(*(run.config for run in runs))
+    one, other = map(_gaussian_estimates, runs)
+    pairs = {name: (name, name) for name in one if name in other}
+    headlines = runs[0].headline, runs[1].headline
     estimators, skies = {}, 0
     for label, names in (pairs or {" to ".join(headlines): headlines}).items():
-        simulated = [
-            stored.estimators[name].summary.gaussian.estimates
-            for stored, name in zip(models, names, strict=True)
-        ]
-        skies = min(map(len, simulated))
-        measured = [r["estimators"][name]["fnl"] for r, name in zip(results, names, strict=True)]
-        estimators[label] = _judge(measured, simulated[1][:skies] - simulated[0][:skies])
-    sky_models = [directory.read_setup(Setup).sky for directory in directories]
-    digests = [directory.read_measured_files() or {} for directory in directories]
-    noise = describe_shared_noise(configs, sky_models, digests)
-    return {"estimators": estimators, "shared_skies": skies, "noise": noise}
+        skies = min(len(one[names[0]]), len(other[names[1]]))
+        measured = [run.results.estimators[name].fnl for run, name in zip(runs, names, strict=True)]
+        estimators[label] = _judge(measured, other[names[1]][:skies] - one[names[0]][:skies])
+    return Result(estimators=estimators, shared_skies=skies, noise=describe_shared_noise(*runs))
 
 
-def _available(models: Models, results: dict[str, Any]) -> list[str]:
-    """Return the estimators that were trained and reported, with the headline first."""
-    names = [name for name in models.estimators if name in results["estimators"]]
-    return sorted(names, key=lambda name: name != results["headline"])
+def _gaussian_estimates(run: Run) -> dict[str, np.ndarray]:
+    return {
+        f"{bank}/{name}": method.calibration.gaussian[1]
+        for bank, methods in run.models.methods.items()
+        for name, method in methods.items()
+    }
 
 
 def _require_shared_skies(first: Config, second: Config) -> None:
@@ -55,7 +57,7 @@ def _require_shared_skies(first: Config, second: Config) -> None:
             "use of simulations.test_gaussian": table.test_gaussian > 0,
             "use of simulations.maps": table.maps is not None,
             "simulations.pairs, which take one of your own maps each": table.pairs
-            * has_own_maps(config),
+            * table.has_own_maps,
         }
 
     for (key, one), other in zip(skies(first).items(), skies(second).values(), strict=True):

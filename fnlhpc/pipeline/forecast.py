@@ -2,51 +2,52 @@
 
 from typing import Any
 
-import numpy as np
-
-from fnlhpc.config.load import load_config
-from fnlhpc.pipeline.arguments import Configuration, checked
-from fnlhpc.pipeline.banks import design_windows, fisher_bound, in_order, isotropic_bank
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.setup import build_survey, theory_for
-from fnlhpc.theory import bispectrum
+from fnlhpc.config.arguments import Configuration, checked
+from fnlhpc.files.arrays import scratch_config
+from fnlhpc.files.survey import SurveyFiles
+from fnlhpc.result import Result
+from fnlhpc.theory.cubic import least_squares
 from fnlhpc.theory.fisher import fisher_product
+from fnlhpc.wavelets.banks import bank_class
+from fnlhpc.wavelets.setup import Setup, design
 
 
 @checked
-def forecast(config: Configuration) -> dict[str, Any]:
-    """Return the Fisher bound as "sigma", each bank's expected σ, and the lensing-ISW shift."""
-    config = load_config(config)
-    inputs = load_inputs(config)
-    theory = theory_for(inputs)
-    survey = build_survey(config, inputs, theory)
-    bound = fisher_bound(theory, survey)
-    full_sky = bound * float(np.sqrt(survey.f_sky))
-    overlap = fisher_product(
-        bispectrum.local(theory),
-        bispectrum.lensing_isw(theory),
-        beam=survey.beam,
-        observed_cl=survey.observed_cl,
-        lmin=survey.lmin,
+def forecast(config: Configuration) -> Result:
+    """Say what error bar to expect, with no simulation.
+
+    Parameters
+    ----------
+    config : path, str or dict
+        As for `run`.
+
+    Returns
+    -------
+    Result
+        "sigma" is the Fisher bound on f_NL, and "sigma_full_sky" the same with no mask.
+        "lensing_isw_shift" is what lensing adds to a real sky's f_NL. "banks" has each bank's
+        expected "sigma". "f_sky", "nside", "lmin" and "lmax" describe the survey.
+    """
+    config, _arrays = scratch_config(config)
+    (simulator, shapes), banks = SurveyFiles(config).simulator(), config.analysis.banks
+    setup = design(simulator, shapes, {k: v for k, v in banks.items() if bank_class(k).has_theory})
+    survey, full_sky = setup.survey, setup.bound * setup.survey.f_sky**0.5
+    gain = survey.gain(survey.covariance)
+    overlap = fisher_product(*(shapes[k].seen_through(gain) for k in (setup.shape, "lensing_isw")))
+    return Result(
+        sigma=setup.bound,
+        sigma_full_sky=full_sky,
+        **{name: getattr(survey, name) for name in ("f_sky", "nside", "lmin", "lmax")},
+        lensing_isw_shift=overlap * full_sky**2,
+        banks={name: _expected(setup, name) for name in banks},
     )
-    banks: dict[str, Any] = {
-        "hw": {"sigma": None, "reason": "it is not isotropic, so only simulations give its σ"}
-    }
-    for name, windows in design_windows(config.analysis, theory, survey).items():
-        bank = isotropic_bank(windows, theory, survey)
-        statistics = len(bank.layout.triples)
-        banks[name] = {
-            "sigma": bank.expected_sigma,
-            "filters": len(windows),
-            "statistics": statistics,
+
+
+def _expected(setup: Setup, name: str) -> dict[str, Any]:
+    if (bank := setup.banks.get(name)) is None or bank.covariance is None:
+        return {
+            "sigma": None,
+            "reason": "theory cannot describe it, so only simulations give its σ",
         }
-    return {
-        "sigma": bound,
-        "sigma_full_sky": full_sky,
-        "f_sky": survey.f_sky,
-        "nside": inputs.nside,
-        "lmin": inputs.lmin,
-        "lmax": inputs.lmax,
-        "lensing_isw_shift": overlap * full_sky**2,
-        "banks": {name: banks[name] for name in in_order(config.analysis)},
-    }
+    sigma = least_squares(bank.means[setup.shape], bank.covariance)[1]
+    return {"sigma": sigma, "filters": len(bank.sigma), "statistics": len(bank.triples)}

@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fnlhpc.config.load import load_config
+from fnlhpc.config.arguments import Configuration, PathLike, Seed, Threads, checked
 from fnlhpc.config.values import Number
+from fnlhpc.files.arrays import scratch_config
 from fnlhpc.files.maps import require_mock_target, write_mock
-from fnlhpc.pipeline.arguments import Configuration, PathLike, Seed, Threads, checked
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.setup import build_simulator, theory_for
+from fnlhpc.files.survey import SurveyFiles
+from fnlhpc.sky.realisation import MOCK
 
 _Fnl = Annotated[Number, Field(ge=-1e6, le=1e6)]
 
@@ -21,24 +21,58 @@ class MockSkies:
 
     Maps are (npix,) float32 in RING order and µK, and are not masked. No run trains on their
     signal, though with `noise_maps` their noise is one of those files.
+
+    Parameters
+    ----------
+    config : path, str or dict
+        As for `run`.
+    threads : int
+
+    Attributes
+    ----------
+    mask : (npix,) bool ndarray
+        True where a RING pixel is kept.
+    frame : str or None
     """
 
     @checked
     def __init__(self, config: Configuration, *, threads: Threads = 1) -> None:
-        config = load_config(config)
-        inputs = load_inputs(config)
-        self.mask, self.frame, self._nthreads = inputs.instrument.mask, inputs.frame, threads
-        self._simulator = build_simulator(config, inputs, theory_for(inputs), seed=config.seed)
+        config, self._arrays = scratch_config(config)
+        self._simulator, self._nthreads = SurveyFiles(config).simulator()[0], threads
+        self.mask, self.frame = self._simulator.survey.mask, self._simulator.survey.frame
 
     @checked
     def pair(self, *, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
-        """Return (G, NG), so that the sky is G + f_NL × NG. The noise is in G."""
-        gaussian, nongaussian = self._simulator.parts("mock", seed, nthreads=self._nthreads)
-        return gaussian, nongaussian
+        """Return the two parts of a sky, which is G + f_NL × NG.
+
+        Parameters
+        ----------
+        seed : int
+            Chooses the Gaussian sky and the noise.
+
+        Returns
+        -------
+        G, NG : (npix,) float32 ndarray
+            In µK. The noise is in G.
+        """
+        (gaussian,), (part,) = self._simulator.realise(MOCK, seed, nthreads=self._nthreads).terms
+        return gaussian, part
 
     @checked
     def sky(self, *, fnl: _Fnl, seed: Seed) -> np.ndarray:
-        """Return one map. A seed gives the same Gaussian part and noise at any f_NL."""
+        """Return one map.
+
+        Parameters
+        ----------
+        fnl : float
+        seed : int
+            It gives the same Gaussian part and noise at any f_NL.
+
+        Returns
+        -------
+        (npix,) float32 ndarray
+            In µK.
+        """
         gaussian, nongaussian = self.pair(seed=seed)
         return gaussian + np.float32(fnl) * nongaussian
 
@@ -47,7 +81,19 @@ class MockSkies:
 def mock(
     config: Configuration, out: PathLike, *, fnl: _Fnl, seed: Seed, threads: Threads = 1
 ) -> None:
-    """Write one simulated map as FITS, marked as a mock."""
+    """Write one simulated map as FITS, marked as a mock.
+
+    Parameters
+    ----------
+    config : path, str or dict
+        As for `run`.
+    out : path
+        The file. One that is there is replaced only if it is a mock too.
+    fnl : float
+    seed : int
+        Chooses the Gaussian sky and the noise.
+    threads : int
+    """
     require_mock_target(Path(out))
     skies = MockSkies(config, threads=threads)
     write_mock(out, skies.sky(fnl=fnl, seed=seed), {"FNL": fnl, "SEED": seed}, frame=skies.frame)

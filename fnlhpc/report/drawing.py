@@ -5,9 +5,10 @@ narrow screen. Margins are fixed, since a layout engine would draw everything tw
 """
 
 import io
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import colormaps, style
@@ -19,11 +20,14 @@ from matplotlib.ticker import MaxNLocator
 
 from fnlhpc.report.skymaps import SkyImage, mollweide
 
-# From the palette of Okabe and Ito, which the common kinds of colour blindness keep apart.
-COLOURS = {"matched": "#0072B2", "smhw": "#D55E00", "hw": "#009E73"}
 INK, GREY = "#1d232b", "#6b7480"
 FNL, ESTIMATE = r"$f_\mathrm{NL}$", r"$\hat f_\mathrm{NL}$"
+SHADES = {2: "#e3e6ea", 1: "#c2c8d0"}
+RAW: dict[str, Any] = {"color": GREY, "marker": "s", "mfc": "white", "ms": 3.5, "linewidth": 1}
+GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": ":"}
 
+_LEAST_BINS = 18
+_WIDEST_IN_RANGES = 5  # beyond this, bins that follow the classes would be too fine to see
 _COLUMN_INCH = 3.4
 _SKY_COLOURS = colormaps["RdBu_r"].with_extremes(bad="#8d939b")
 SKY_GRADIENT = [to_hex(_SKY_COLOURS(share)) for share in np.linspace(0, 1, 11)]
@@ -46,6 +50,13 @@ _STYLE = {
 }
 
 
+class _Figure(Figure):
+    """A figure that pyplot does not hold on to, and that a notebook shows all the same."""
+
+    def _repr_png_(self) -> bytes:
+        return _save(self, "png", {}, dpi=150)
+
+
 def house_style() -> AbstractContextManager[None]:
     """Return the context in which to draw and save, which shuts out the user's matplotlibrc."""
     return style.context(["default", _STYLE])
@@ -61,7 +72,7 @@ def panel(
     height_inch: float = 2.7,
 ) -> Axes:
     """Return the axes of a new figure, with room for a legend above them."""
-    figure = Figure(figsize=(_COLUMN_INCH, height_inch))
+    figure = _Figure(figsize=(_COLUMN_INCH, height_inch))
     left, right, margin = left_inch / _COLUMN_INCH, 0.96, 0.45 / height_inch
     axes = figure.add_axes((left, margin, right - left, 1 - 2 * margin))
     figure.text(0.01, 1 - 0.1 * margin, title, va="top", weight="bold", color=colour)
@@ -75,16 +86,67 @@ def panel(
     return axes
 
 
-def legend(axes: Axes) -> None:
+def finished(axes: Axes) -> Figure:
+    """Return a panel's figure, with its legend."""
     axes.legend(loc="lower right", bbox_to_anchor=(1.02, 1.02), ncols=4)
+    return cast(Figure, axes.figure)
 
 
-def as_svg(axes: Axes) -> bytes:
-    return _save(axes, "svg", dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+def intervals(axes: Axes, row: int, entry: Any, colour: str) -> None:
+    """Draw one estimator's result. An open end stops at an arrow."""
+    is_first = not axes.collections
+    for key, width, sigmas in (("interval68", 3.5, 2), ("interval95", 1.0, 4)):
+        ends = list(entry[key])
+        for side, (sign, arrow) in enumerate(((-1, "<"), (1, ">"))):
+            if ends[side] is None:
+                ends[side] = entry.fnl + sign * sigmas * entry.sigma_at_fnl
+                axes.plot(ends[side], row, arrow, color=colour)
+        axes.hlines(row, *ends, color=colour, linewidth=width, label=f"{key[-2:]}%" * is_first)
+    axes.plot(entry.fnl, row, "o", color=colour, mfc="white", ms=6)
 
 
-def as_pdf(axes: Axes) -> bytes:
-    return _save(axes, "pdf", {"CreationDate": None})
+def with_errors(axes: Axes, x: np.ndarray, points: Sequence[Any], label: str, **look: Any) -> None:
+    """Draw points that each have a "value" and an "error"."""
+    values, errors = ([point[key] for point in points] for key in ("value", "error"))
+    axes.errorbar(x, values, errors, elinewidth=1, label=label, **look)
+
+
+def by_iteration(axes: Axes, stop: float) -> Figure:
+    """Finish a panel of the course of training."""
+    low, high = axes.get_ylim()
+    spare = max(0.04 * high - (high - low), 0) / 2  # so that a flat curve looks flat
+    axes.set_ylim(low - spare, high + spare)
+    axes.axvline(stop, label="stop", **GUIDE)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return finished(axes)
+
+
+def bin_edges(values: np.ndarray, classes: int, fnl_range: float) -> np.ndarray:
+    """Return bins that divide the classes evenly, continued until they hold all the values."""
+    bins, largest = classes * math.ceil(_LEAST_BINS / classes), np.abs(values).max()
+    extent = max(fnl_range, largest / _WIDEST_IN_RANGES)
+    width = 2 * extent / bins
+    extra = max(math.ceil((largest - extent) / width), 0)
+    return width * np.arange(-extra, bins + extra + 1) - extent
+
+
+def histograms(
+    axes: Axes, colour: str, edges: np.ndarray, estimates: np.ndarray, *, ridge: int | None = None
+) -> None:
+    """Draw counts of (2, skies) raw and calibrated estimates, or a `ridge` on that height."""
+    counts, base = np.array([np.histogram(values, edges)[0] for values in estimates]), ridge or 0
+    raw, calibrated = counts if ridge is None else base + 0.88 * counts / counts.max()
+    first, second = (None, None) if ridge else ("calibrated", "raw")
+    axes.stairs(calibrated, edges, baseline=base, label=first, fill=True, fc=colour, alpha=0.4)
+    axes.stairs(raw, edges, baseline=base, label=second, color=GREY, linewidth=1)
+
+
+def as_svg(figure: Figure) -> bytes:
+    return _save(figure, "svg", dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+
+
+def as_pdf(figure: Figure) -> bytes:
+    return _save(figure, "pdf", {"CreationDate": None})
 
 
 def as_jpeg(image: SkyImage) -> bytes:
@@ -93,11 +155,12 @@ def as_jpeg(image: SkyImage) -> bytes:
     return output.getvalue()
 
 
-def map_sheet(rows: Sequence[Sequence[SkyImage]]) -> Axes:
+def map_sheet(rows: Sequence[Sequence[SkyImage]]) -> Figure:
     """Return one figure with these rows of maps, each row filling its width, and a colour bar."""
     title_height, bar_height = 0.05, 0.09
     height = sum(title_height + 0.48 / len(row) for row in rows) + bar_height
-    axes = Figure(figsize=(7, 7 * height)).add_axes((0, 0, 1, 1), frameon=False)
+    figure = _Figure(figsize=(7, 7 * height))
+    axes = figure.add_axes((0, 0, 1, 1), frameon=False)
     top = height
     for row in rows:
         width, top = 1 / len(row), top - title_height
@@ -112,7 +175,7 @@ def map_sheet(rows: Sequence[Sequence[SkyImage]]) -> Axes:
     for place, sign in ((0.33, "−"), (0.67, "+")):
         axes.text(place, 0.04, sign, ha="center", va="center")
     axes.set(xlim=(0, 1), ylim=(0, height), xticks=[], yticks=[])
-    return axes
+    return figure
 
 
 def _coloured(image: SkyImage) -> np.ndarray:
@@ -121,7 +184,7 @@ def _coloured(image: SkyImage) -> np.ndarray:
     return rgb
 
 
-def _save(axes: Axes, kind: str, metadata: dict[str, None]) -> bytes:
+def _save(figure: Figure, kind: str, metadata: dict[str, None], **options: Any) -> bytes:
     output = io.BytesIO()
-    cast(Figure, axes.figure).savefig(output, format=kind, metadata=metadata)
+    figure.savefig(output, format=kind, metadata=metadata, **options)
     return output.getvalue()

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from fnlhpc.estimators.architecture import Architecture, LearningPoint
 from fnlhpc.estimators.calibration import Measured
-from fnlhpc.report.wording import decimals_for, number
+from fnlhpc.result import Result, decimals_for, number
 
 _SIGNIFICANT = 2.0  # combined standard errors
 _LEAST_LOG_EVIDENCE = 1.0  # odds below e to 1 decide nothing, however well they are measured
 
 
-def saturation(curve: Sequence[LearningPoint]) -> str:
+def saturation(curve: Sequence[Result]) -> str:
     """Say from how many rows on σ stays within one Monte Carlo error of its last value."""
     if len(curve) < 2:
         return "there are too few training skies to tell where accuracy saturates."
@@ -35,7 +34,7 @@ def saturation(curve: Sequence[LearningPoint]) -> str:
     )
 
 
-def hidden_nodes(scan: Sequence[Architecture]) -> str:
+def hidden_nodes(scan: Sequence[Result]) -> str:
     """Say whether the best network without hidden nodes beats the best with them."""
     sides = [[line for line in scan if bool(line.hidden_nodes) == has] for has in (False, True)]
     if not all(sides):

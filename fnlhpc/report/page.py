@@ -1,77 +1,96 @@
 """Assemble the page, and the files that go with it."""
 
 import base64
+import platform
+import shlex
 from collections.abc import Iterator
-from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from fnlhpc.report import drawing, findings, plots, wording
-from fnlhpc.report.content import Content
-from fnlhpc.report.skymaps import SkyImage, variance_excess
-from fnlhpc.report.table import as_csv, as_latex, build_table
+from fnlhpc import __version__, result
+from fnlhpc.config.load import dump_config
+from fnlhpc.kernels import instruction_set
+from fnlhpc.report import drawing, figures, findings, skymaps, wording
+from fnlhpc.report.table import Table
+from fnlhpc.store.run import Run
+
+_LIBRARIES = ("numpy", "scipy", "ducc0", "camb", "astropy", "h5py", "mpi4py", "matplotlib")
+_OF_EACH_NETWORK = {
+    "true-positives": figures.true_positives,
+    "dispersion": figures.dispersion,
+    "gaussian": figures.gaussian_skies,
+    "response": figures.response,
+    "distributions": figures.distributions,
+    "trajectory": figures.trajectory,
+}
 
 
-def build_report(content: Content) -> tuple[str, dict[str, str | bytes]]:
+def build_report(run: Run, config_path: Path) -> tuple[str, dict[str, str | bytes]]:
     """Return the self-contained page, and the other files by their paths in a run directory."""
-    results = content.results
-    headline = results["estimators"][results["headline"]]
-    table = build_table(results["estimators"], decimals=wording.decimals_for(headline["sigma"]))
-    files: dict[str, str | bytes] = {"table.csv": as_csv(table), "table.tex": as_latex(table)}
-    panels, pattern = {}, _noise_pattern(content)
+    results, banks, table = run.results, run.setup.banks, Table(run.results)
+    masked, wavelet_maps = skymaps.sky_images(run)
+    content: dict[str, Any] = {
+        "results": results,
+        "headline": results.estimators[results.headline],
+        "table": table,
+        "banks": banks,
+        "options": run.config.network,
+        "networks": [name for name, methods in run.models.methods.items() if "nn" in methods],
+        "guided": [
+            k for k, v in banks.items() if v.has_theory and run.config.analysis.theory_weights
+        ],
+        "learning_curves": run.stored_lines(run.directory.learning_curve),
+        "scan": run.stored_lines(run.directory.scan),
+        "sky": {"source": None, "is_mock": False} if run.observed is None else run.observed,
+        "frame": run.setup.survey.frame,
+        "masked": masked,
+        "wavelet_maps": wavelet_maps,
+        "pattern": results.checks and skymaps.variance_excess(results.checks.noise_pattern.details),
+        "provenance": _provenance(run, config_path),
+        "panels": {},
+    }
+    files: dict[str, str | bytes] = {"table.csv": table.as_csv(), "table.tex": table.as_latex()}
     with drawing.house_style():
-        for name, axes in _panels(content):
-            panels[name] = _inline(drawing.as_svg(axes), "svg+xml")
-            files[f"figures/{name}.pdf"] = drawing.as_pdf(axes)
-        files["figures/maps.pdf"] = drawing.as_pdf(drawing.map_sheet(_map_rows(content)))
-        if pattern:
-            files["figures/checks-pattern.pdf"] = drawing.as_pdf(drawing.map_sheet([[pattern]]))
-        page = _templates().get_template("page.html")
-        text = page.render(
-            vars(content), headline=headline, table=table, panels=panels, pattern=pattern
-        )
-    return text, files
+        for name, figure in _panels(run, content):
+            content["panels"][name] = _inline(drawing.as_svg(figure), "svg+xml")
+            files[f"figures/{name}.pdf"] = drawing.as_pdf(figure)
+        sheet = drawing.map_sheet(skymaps.captioned(run, masked, wavelet_maps))
+        files["figures/maps.pdf"] = drawing.as_pdf(sheet)
+        if results.checks:
+            files["figures/checks-pattern.pdf"] = drawing.as_pdf(figures.noise_pattern(run))
+        return _templates().get_template("page.html").render(content), files
 
 
-def _panels(content: Content) -> Iterator[tuple[str, Axes]]:
-    results = content.results
-    yield "overview", plots.overview(results)
-    if results["checks"]:
-        yield "checks-power", plots.band_powers(results["checks"]["scales"]["details"])
-    for name, network in content.networks.items():
-        path, fnl = network.trajectory, results["estimators"][f"{name}/nn"]["fnl"]
-        assert path is not None
-        if curve := content.learning_curves[name]:
-            yield f"training-size-{name}", plots.learning_curve(name, curve, results["bound"])
-        yield f"true-positives-{name}", plots.true_positive_rates(name, path)
-        yield f"dispersion-{name}", plots.dispersion(name, path)
-        yield f"gaussian-{name}", plots.gaussian_histogram(name, network, fnl)
-        yield f"response-{name}", plots.response(name, network)
-        yield f"distributions-{name}", plots.distributions(name, network)
-        yield f"trajectory-{name}", plots.entropy_trajectory(name, path)
-    for name, lines in content.scan.items():
-        yield f"scan-sigma-{name}", plots.scan(name, lines, "sigma")
-        yield f"scan-evidence-{name}", plots.scan(name, lines, "log_evidence")
+def _panels(run: Run, content: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+    yield "overview", figures.overview(run)
+    if run.results.checks:
+        yield "checks-power", figures.band_powers(run)
+    for bank in content["networks"]:
+        if content["learning_curves"].get(bank):
+            yield f"training-size-{bank}", figures.learning_curve(run, bank)
+        yield from ((f"{name}-{bank}", draw(run, bank)) for name, draw in _OF_EACH_NETWORK.items())
+        if bank in content["scan"]:
+            yield f"scan-sigma-{bank}", figures.scan(run, bank, "sigma")
+            yield f"scan-evidence-{bank}", figures.scan(run, bank, "log_evidence")
 
 
-def _noise_pattern(content: Content) -> SkyImage | None:
-    if not (checks := content.results["checks"]):
-        return None
-    details = checks["noise_pattern"]["details"]
-    return variance_excess(np.array(details["ratio"]), np.array(details["kept_area"]) > 0)
-
-
-def _map_rows(content: Content) -> list[list[SkyImage]]:
-    """On a sheet with no captions, the titles must say what the page says around the maps."""
-    sky = content.sky
-    kind = "Simulated Gaussian sky" if sky.source is None else "Mock map" if sky.is_mock else "Map"
-    return [[replace(sky.masked, title=f"{kind}, masked")]] + [
-        [replace(image, title=f"{wording.WAVELETS[name]}: {image.title}") for image in images]
-        for name, images in sky.wavelets.items()
-    ]
+def _provenance(run: Run, config_path: Path) -> dict[str, Any]:
+    """Return what is needed to repeat the run."""
+    launcher = ["mpiexec", "-n", str(run.comm.size)] if run.comm.size > 1 else []
+    command = [*launcher, "fnlhpc", "run", str(config_path.absolute()), "--out", "repeat"]
+    software = {"fnlhpc": __version__, "Python": platform.python_version()}
+    software |= {name: version(name) for name in _LIBRARIES}
+    return {
+        "command": shlex.join(command),
+        "config_toml": dump_config(run.config),
+        "software": software | {"instruction set": f"{instruction_set()} ({platform.machine()})"},
+        "fingerprint": run.fingerprint,
+    }
 
 
 def _templates() -> Environment:
@@ -83,20 +102,16 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": wording.number,
-        "interval_ends": wording.interval_ends,
+        "number": result.number,
+        "interval_ends": result.interval_ends,
         "label": wording.estimator_label,
+        "colour": wording.colour_of,
         "prose": _prose,
         "jpeg": lambda image: _inline(drawing.as_jpeg(image), "jpeg"),
         "saturation": findings.saturation,
         "hidden_nodes": findings.hidden_nodes,
     }
-    environment.globals |= {
-        "wavelet_names": wording.WAVELETS,
-        "open_end": wording.OPEN_END,
-        "colours": drawing.COLOURS,
-        "sky_gradient": drawing.SKY_GRADIENT,
-    }
+    environment.globals |= {"open_end": result.OPEN_END, "sky_gradient": drawing.SKY_GRADIENT}
     return environment
 
 

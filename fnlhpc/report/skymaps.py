@@ -1,19 +1,19 @@
 """Mollweide views of a sky and its wavelet maps. Only one whole wavelet map exists at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from ducc0.healpix import Healpix_Base
 
-from fnlhpc.harmonics.plan import TransformPlan
-from fnlhpc.harmonics.transforms import synthesis
+from fnlhpc.sky.realisation import SETUP
+from fnlhpc.store.run import Run
 
 _SKY_WIDTH = 1200
 _WAVELET_WIDTH = 520
-MAPS_PER_WAVELET = 3
+_MAPS_PER_BANK = 3
 _RANGE_IN_RMS = 3.0
 
 
@@ -49,68 +49,39 @@ def project(sky: np.ndarray, kept: np.ndarray, *, width: int, ordering: str = "R
     return view
 
 
-def masked_sky(sky_uk: np.ndarray, mask: np.ndarray) -> SkyImage:
-    view = project(sky_uk, mask, width=_SKY_WIDTH)
-    return SkyImage("Masked sky", view, _round_limit(view), "µK")
+def sky_images(run: Run) -> tuple[SkyImage, dict[str, list[SkyImage]]]:
+    """Return the run's masked map, or else a simulated sky, and a few wavelet maps of each bank."""
+    sphere, mask, nthreads = run.analyser.sphere, run.setup.survey.mask, run.nthreads
+    sky = run.observed.values_uk if run.observed else run.simulator.realise(SETUP, 0).gaussian
+    filled = sphere.fill(sky, nthreads=nthreads)
+    alm, view = sphere.alm(filled, nthreads=nthreads), project(filled[0], mask, width=_SKY_WIDTH)
+    wavelets = {
+        name: [
+            _in_rms(title, project(values, mask, width=_WAVELET_WIDTH))
+            for title, values in bank.wavelet_maps(sphere, filled, alm, _MAPS_PER_BANK)
+        ]
+        for name, bank in run.setup.banks.items()
+    }
+    return SkyImage("Masked sky", view, _round_limit(view), "µK"), wavelets
 
 
-def variance_excess(ratio: np.ndarray, kept: np.ndarray) -> SkyImage:
-    """Show the NESTED (cells,) ratio of a map's finest-scale variance to the simulations'."""
-    view = project(100 * (ratio - 1), kept, width=_WAVELET_WIDTH, ordering="NEST")
-    return SkyImage("Finest-scale variance above the simulations'", view, _round_limit(view), "%")
-
-
-def filtered_maps(
-    plan: TransformPlan,
-    alm: np.ndarray,
-    mask: np.ndarray,
-    windows: np.ndarray,
-    titles: Sequence[str],
-    *,
-    nthreads: int = 1,
-) -> list[SkyImage]:
-    """Show a few of the maps under (filters, lmax + 1) windows, spread over the bank."""
-    images = []
-    for index in _spread_over(len(windows)):
-        filtered = synthesis(plan, alm, windows[index : index + 1], nthreads=nthreads)[0]
-        images.append(_in_rms(titles[index], project(filtered, mask, width=_WAVELET_WIDTH)))
-        del filtered
-    return images
-
-
-def healpix_details(sky: np.ndarray, mask: np.ndarray, *, levels: int) -> list[SkyImage]:
-    """Show a few of the HEALPix wavelet's details D_j = A_(j-1) - A_j of a RING map."""
-    finest = project(sky, mask, width=_WAVELET_WIDTH)
-    means = [finest, *_approximations(sky, mask, levels)]
-    details = np.where(np.isnan(finest), np.nan, -np.diff(means, axis=0))
-    nside = math.isqrt(sky.size // 12)
-    return [
-        _in_rms(f"detail {j + 1}, nside {nside >> j}", details[j]) for j in _spread_over(levels)
+def captioned(
+    run: Run, masked: SkyImage, wavelets: dict[str, list[SkyImage]]
+) -> list[list[SkyImage]]:
+    """Return `sky_images` as the rows of a sheet, whose titles must stand without the page."""
+    sky, banks = run.observed, run.setup.banks
+    kind = "Simulated Gaussian sky" if sky is None else "Mock map" if sky.is_mock else "Map"
+    return [[replace(masked, title=f"{kind}, masked")]] + [
+        [replace(image, title=f"{banks[name].title}: {image.title}") for image in images]
+        for name, images in wavelets.items()
     ]
 
 
-def _approximations(sky: np.ndarray, mask: np.ndarray, levels: int) -> Iterator[np.ndarray]:
-    """Yield the views of A_1 to A_levels, the means over each coarser cell's kept pixels."""
-    base = Healpix_Base(math.isqrt(sky.size // 12), "NEST")
-    totals = np.empty((2, 12, sky.size // 48), np.float32)
-    for face in range(12):
-        ring = base.nest2ring(np.arange(face * sky.size // 12, (face + 1) * sky.size // 12))
-        totals[:, face] = [_sum_children(sky[ring] * mask[ring]), _sum_children(mask[ring])]
-    sums, counts = totals.reshape(2, -1)
-    for _ in range(levels):
-        means = sums / np.maximum(counts, 1)
-        yield project(means, counts > 0, width=_WAVELET_WIDTH, ordering="NEST")
-        sums, counts = _sum_children(sums), _sum_children(counts)
-
-
-def _sum_children(nested: np.ndarray) -> np.ndarray:
-    return nested.reshape(-1, 4).sum(axis=1)
-
-
-def _spread_over(count: int) -> list[int]:
-    """Choose from a bank ordered fine to coarse, passing over scales too fine to see."""
-    first = 0.4 * max(count - MAPS_PER_WAVELET, 0)
-    return sorted({round(place) for place in np.linspace(first, count - 1, MAPS_PER_WAVELET)})
+def variance_excess(details: Any) -> SkyImage:
+    """Show the check by region's NESTED ratio of finest-scale variance to the simulations'."""
+    excess, kept = 100 * (np.array(details.ratio) - 1), np.array(details.kept_area) > 0
+    view = project(excess, kept, width=_WAVELET_WIDTH, ordering="NEST")
+    return SkyImage("Finest-scale variance above the simulations'", view, _round_limit(view), "%")
 
 
 def _rms(view: np.ndarray) -> float:

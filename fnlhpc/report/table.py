@@ -2,10 +2,10 @@
 
 import csv
 import io
-from dataclasses import dataclass
 from typing import Any
 
-from fnlhpc.report.wording import estimator_label, number
+from fnlhpc.report.wording import estimator_label
+from fnlhpc.result import Result, decimals_for, number
 
 _GAUSSIAN_COLUMNS = ("mean", "percentile_2_5", "percentile_97_5")
 _COLUMNS = ("fnl", "sigma", *_GAUSSIAN_COLUMNS, "slope")
@@ -21,12 +21,30 @@ _LATEX_HEADINGS = {
 Cell = tuple[float | None, float | None]
 
 
-@dataclass(frozen=True)
 class Table:
-    """Each (value, Monte Carlo error), by "calibrated" or "raw", then estimator, then column."""
+    """The figures of a run's results.
 
-    cells: dict[str, dict[str, dict[str, Cell]]]
-    decimals: int
+    Attributes
+    ----------
+    cells : each (value, Monte Carlo error), by "calibrated" or "raw", then estimator, then column
+    """
+
+    def __init__(self, results: Result) -> None:
+        self.decimals = decimals_for(results.sigma)
+        self.cells: dict[str, dict[str, dict[str, Cell]]] = {"calibrated": {}, "raw": {}}
+        for name, entry in results.estimators.items():
+            self.cells["calibrated"][name] = {
+                "fnl": _cell(entry, "fnl"),
+                "sigma": _cell(entry, "sigma"),
+                **{column: _cell(entry.gaussian, column) for column in _GAUSSIAN_COLUMNS},
+                "slope": (None, None),
+            }
+            self.cells["raw"][name] = {
+                "fnl": (entry.fnl_raw, None),
+                "sigma": _cell(entry, "raw_spread"),
+                **{column: _cell(entry.gaussian_raw, column) for column in _GAUSSIAN_COLUMNS},
+                "slope": _cell(entry, "raw_slope"),
+            }
 
     @property
     def columns(self) -> list[str]:
@@ -43,49 +61,30 @@ class Table:
         cell = self.cells[reading][estimator][column][: 1 if column == "fnl" else 2]
         return [number(part, decimals) for part in cell if part is not None]
 
+    def as_csv(self) -> str:
+        """Return every column at full precision, empty where it has no value."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(
+            ["estimator", "reading", *(c + e for c in _COLUMNS for e in ("", "_error"))]
+        )
+        for reading, rows in self.cells.items():
+            for name, row in rows.items():
+                writer.writerow([name, reading, *(part for c in _COLUMNS for part in row[c])])
+        return text.getvalue()
 
-def build_table(estimators: dict[str, Any], *, decimals: int) -> Table:
-    """Arrange the "estimators" of results.json."""
-    cells: dict[str, dict[str, dict[str, Cell]]] = {"calibrated": {}, "raw": {}}
-    for name, entry in estimators.items():
-        cells["calibrated"][name] = {
-            "fnl": _cell(entry, "fnl"),
-            "sigma": _cell(entry, "sigma"),
-            **{column: _cell(entry["gaussian"], column) for column in _GAUSSIAN_COLUMNS},
-            "slope": (None, None),
-        }
-        cells["raw"][name] = {
-            "fnl": (entry["fnl_raw"], None),
-            "sigma": _cell(entry, "raw_spread"),
-            **{column: _cell(entry["gaussian_raw"], column) for column in _GAUSSIAN_COLUMNS},
-            "slope": _cell(entry, "raw_slope"),
-        }
-    return Table(cells, decimals)
-
-
-def as_csv(table: Table) -> str:
-    """Return every column at full precision, empty where it has no value."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["estimator", "reading", *(c + e for c in _COLUMNS for e in ("", "_error"))])
-    for reading, rows in table.cells.items():
-        for name, row in rows.items():
-            writer.writerow([name, reading, *(part for c in _COLUMNS for part in row[c])])
-    return text.getvalue()
-
-
-def as_latex(table: Table) -> str:
-    """Return a tabular environment that needs no package."""
-    columns = table.columns
-    lines = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\hline"]
-    lines.append(_latex_row(["estimator", *(_LATEX_HEADINGS[column] for column in columns)]))
-    for reading, rows in table.cells.items():
-        title = rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{reading.capitalize()}}}}}"
-        lines += [r"\hline", _latex_row([title])]
-        for name in rows:
-            cells = [r" \pm ".join(table.text(reading, name, column)) for column in columns]
-            lines.append(_latex_row([estimator_label(name), *(c and f"${c}$" for c in cells)]))
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""]).replace("−", "-")
+    def as_latex(self) -> str:
+        """Return a tabular environment that needs no package."""
+        columns = self.columns
+        lines = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\hline"]
+        lines.append(_latex_row(["estimator", *(_LATEX_HEADINGS[column] for column in columns)]))
+        for reading, rows in self.cells.items():
+            title = rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{reading.capitalize()}}}}}"
+            lines += [r"\hline", _latex_row([title])]
+            for name in rows:
+                cells = [r" \pm ".join(self.text(reading, name, column)) for column in columns]
+                lines.append(_latex_row([estimator_label(name), *(c and f"${c}$" for c in cells)]))
+        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""]).replace("−", "-")
 
 
 def _cell(entry: dict[str, Any], key: str) -> Cell:

@@ -1,0 +1,1 @@
+"""The survey, realisations of the sky, and their observation."""

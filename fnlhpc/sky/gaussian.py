@@ -20,8 +20,8 @@ def draw_alm(rng: np.random.Generator, cl: np.ndarray) -> np.ndarray:
 
 
 def filter_alm(alm: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """Return a_lm times a window of the same lmax."""
-    return alm * window.astype(np.float32).take(multipoles(len(window) - 1))
+    """Return (..., n) a_lm times a (..., lmax + 1) window of the same lmax."""
+    return alm * window.astype(np.float32).take(multipoles(window.shape[-1] - 1), axis=-1)
 
 
 @lru_cache(maxsize=2)

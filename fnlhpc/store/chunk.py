@@ -9,13 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from fnlhpc.sky.realisation import KINDS
 from fnlhpc.store.directory import RunDirectory
-from fnlhpc.store.hdf5 import FORMAT_VERSION, read_arrays
-
-Record = dict[str, np.ndarray]
+from fnlhpc.store.hdf5 import FORMAT_VERSION, by_path, read_tree
+from fnlhpc.wavelets.statistics import Statistics, join
 
 # Part of the format. A pair costs two or three Gaussian skies, so all chunks take about as long.
-CHUNK_SIZES = {"gaussian": 8, "pair": 4, "rotated_pair": 4, "test_gaussian": 8, "test_pair": 4}
+CHUNK_SIZES = {name: 4 if kind.has_parts else 8 for name, kind in KINDS.items()}
 _CHUNKS_PER_FOLDER = 1000
 _HEADER_BYTES = 512  # HDF5's user block, which the library skips
 
@@ -33,10 +33,10 @@ class Chunk:
         """The index of its first simulation."""
         return self.number * CHUNK_SIZES[self.kind]
 
-
-def relative_cost(kind: str) -> float:
-    """Return the rough cost of one simulation in Gaussian skies, to balance ranks and time left."""
-    return 2.5 if kind.endswith("pair") else 1.0
+    @property
+    def cost(self) -> float:
+        """The rough cost of one of its simulations, in Gaussian skies."""
+        return KINDS[self.kind].cost
 
 
 def plan_chunks(wanted: Mapping[str, int]) -> list[Chunk]:
@@ -48,27 +48,26 @@ def plan_chunks(wanted: Mapping[str, int]) -> list[Chunk]:
     ]
 
 
-@dataclass(frozen=True)
 class ChunkStore:
     """The chunks of one set-up. One that is damaged, misplaced or another set-up's is absent."""
 
-    directory: RunDirectory
-    setup_id: str
+    def __init__(self, directory: RunDirectory, setup_id: str) -> None:
+        self.directory, self.setup_id = directory, setup_id
 
     def path(self, chunk: Chunk) -> Path:
         """Return where the chunk lives."""
         folder = f"{chunk.kind}-{chunk.number // _CHUNKS_PER_FOLDER:03d}"
         return self.directory.chunks / folder / f"{chunk.number:06d}.h5"
 
-    def write(self, chunk: Chunk, records: list[Record]) -> None:
-        """Store the chunk's first len(records) simulations."""
+    def write(self, chunk: Chunk, parts: list[Statistics]) -> None:
+        """Store the chunk's first simulations. What the first part lacks is left out."""
+        skies = join(parts)
         image = io.BytesIO()
         with h5py.File(image, "w", userblock_size=_HEADER_BYTES) as file:
             file.attrs.update(format_version=FORMAT_VERSION, kind=chunk.kind, first=chunk.first)
-            for name in records[0]:
-                file[name] = np.stack([record[name] for record in records])
+            file.update(skies.arrays)
         content = image.getbuffer()
-        content[:_HEADER_BYTES] = self._header(chunk, len(records), content[_HEADER_BYTES:])
+        content[:_HEADER_BYTES] = self._header(chunk, len(skies), content[_HEADER_BYTES:])
         self.directory.write(self.path(chunk), content)
 
     def count(self, chunk: Chunk) -> int:
@@ -81,7 +80,7 @@ class ChunkStore:
         if not count:
             return {}
         with h5py.File(io.BytesIO(content), "r") as file:
-            return {name: rows[: chunk.wanted] for name, rows in read_arrays(file).items()}
+            return {name: rows[: chunk.wanted] for name, rows in by_path(read_tree(file)).items()}
 
     def _verified(self, chunk: Chunk) -> tuple[int, bytes]:
         """Check the bytes before HDF5 parses them: damaged metadata can crash the library."""

@@ -2,38 +2,20 @@
 
 import io
 import json
-import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
-import numpy as np
 
+from fnlhpc.communicator import SERIAL, Communicator
 from fnlhpc.errors import InputError
-from fnlhpc.parallel import SERIAL, Communicator
-from fnlhpc.store.atomic import (
-    create_atomically,
-    explain_write_errors,
-    holds_other_files,
-    remove_stale_temporaries,
-    write_atomically,
-)
-from fnlhpc.store.hdf5 import (
-    AbsentError,
-    DamagedError,
-    new_image,
-    open_hdf5,
-    read_arrays,
-    unreadable,
-)
+from fnlhpc.files import atomic
+from fnlhpc.store import hdf5
+from fnlhpc.store.hdf5 import AbsentError, DamagedError, Tree
 from fnlhpc.store.ledger import Ledger
 from fnlhpc.store.lock import hold_lock, is_signed, lock_holder
-from fnlhpc.store.tree import load_tree, save_tree
-
-Tree = TypeVar("Tree")
-Fingerprint = Mapping[str, str | float]
 
 
 class RunDirectory:
@@ -43,6 +25,7 @@ class RunDirectory:
         self.path = Path(path)
         self.config = self.path / "config.toml"
         self.setup = self.path / "setup.h5"
+        self.inputs = self.path / "inputs"
         self.chunks = self.path / "chunks"
         self.progress = self.path / "progress"
         self.statistics = self.path / "statistics.h5"
@@ -79,17 +62,17 @@ class RunDirectory:
         return lock_holder(self._lock)
 
     def _claim(self, stack: ExitStack, wait: bool) -> None:
-        with explain_write_errors(self.path):
+        with atomic.explain_write_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             self._refuse_others_files()
             self._lock.touch()
             stack.enter_context(hold_lock(self._lock, wait=wait))
-            remove_stale_temporaries(self._staging)
+            atomic.remove_stale_temporaries(self._staging)
 
     def _refuse_others_files(self) -> None:
         # Listed first: a rival that is starting signs the lock before it writes anything else.
         has_files = any(path not in (self._lock, self._staging) for path in self.path.iterdir())
-        if (has_files or holds_other_files(self._staging)) and not self.is_run():
+        if (has_files or atomic.holds_other_files(self._staging)) and not self.is_run():
             raise InputError(
                 f"{self.path} holds files that are not a run's, and they could be "
                 "overwritten. Give --out a new or empty directory."
@@ -104,76 +87,53 @@ class RunDirectory:
     def write(self, path: Path, content: str | bytes | memoryview) -> None:
         """Write a file that only the run uses, such as a chunk. The rest go through `ledger`."""
         encoded = content.encode() if isinstance(content, str) else content
-        write_atomically(path, encoded, staging=self._staging)
+        atomic.write_atomically(path, encoded, staging=self._staging)
+
+    def read(self, path: Path, *, deep: bool = True) -> Tree:
+        """Return setup.h5, statistics.h5 or models.h5, or only its top level if not `deep`."""
+        fix = f"`fnlhpc run CONFIG --out {self.path}` makes it again."
+        if path == self.setup:
+            fix = "A run's simulations are void without it: restore it, or choose another --out."
+        with hdf5.open_hdf5(path, if_damaged=fix) as file:
+            if path != self.setup and file.attrs.get("setup_id") not in (None, self.setup_id()):
+                raise DamagedError(f"{path} was made from another setup.h5. {fix}")
+            return hdf5.read_tree(file, deep=deep)
 
     @contextmanager
-    def create_hdf5(self, path: Path) -> Iterator[h5py.File]:
-        """Yield a new HDF5 file of this set-up, which appears at `path` if the block succeeds."""
-        image = io.BytesIO()
-        with new_image(image) as file:
-            file.attrs["setup_id"] = self.setup_id()
+    def create(self, path: Path, tree: Tree) -> Iterator[h5py.File]:
+        """Yield a new file of this set-up with `tree` in it. It appears if the block succeeds."""
+        header, image = self.read(self.setup, deep=False), io.BytesIO()
+        with hdf5.new_file(image, tree | {name: header[name] for name in hdf5.ATTRIBUTES}) as file:
             yield file
         self.write(path, image.getbuffer())
 
-    def _open_setup(self) -> AbstractContextManager[h5py.File]:
-        fix = "A run's simulations are void without it: restore it, or choose another --out."
-        return open_hdf5(self.setup, if_damaged=fix)
-
-    @contextmanager
-    def _open_derived(self, path: Path) -> Iterator[h5py.File]:
-        fix = f"`fnlhpc run CONFIG --out {self.path}` makes it again."
-        with open_hdf5(path, if_damaged=fix) as file:
-            if "setup_id" in file.attrs and file.attrs["setup_id"] != self.setup_id():
-                raise DamagedError(f"{path} was made from another setup.h5. {fix}")
-            yield file
-
-    def write_setup(self, setup: Any, fingerprint: Fingerprint) -> None:
+    def write_setup(self, tree: Tree) -> None:
         """Store the set-up, unless one is there: a second would void the first one's chunks.
 
         The file system picks the first writer, so this holds where the lock is local to a node.
         """
-        image = io.BytesIO()
-        with new_image(image) as file:
-            file.attrs["setup_id"] = uuid.uuid4().hex
-            file["fingerprint"] = json.dumps(dict(fingerprint))
-            save_tree(file.create_group("setup", track_order=True), setup)
-        if create_atomically(self.setup, image.getbuffer(), staging=self._staging):
+        if atomic.create_atomically(self.setup, hdf5.encode(tree), staging=self._staging):
             self.remove_results()  # these can only be from a set-up that was deleted
             for derived in (self.models, self.statistics):
                 derived.unlink(missing_ok=True)
 
-    def read_setup(self, hint: type[Tree]) -> Tree:
-        """Return the stored set-up as the type `hint`."""
-        with self._open_setup() as file:
-            return load_tree(file["setup"], hint)
-
     def setup_id(self) -> str:
         """Return the token that ties chunks to the set-up that made them."""
-        with self._open_setup() as file:
-            return file.attrs["setup_id"]
+        return self.read(self.setup, deep=False)["setup_id"]
 
-    def read_fingerprint(self) -> dict[str, str | float]:
+    def read_fingerprint(self) -> dict[str, str]:
         """Return all that shaped the statistics, by dotted key."""
-        with self._open_setup() as file:
-            return json.loads(file["fingerprint"][()])
+        return json.loads(self.read(self.setup, deep=False)["fingerprint"])
 
-    def check_fingerprint(self, fingerprint: Fingerprint) -> None:
-        """Refuse to mix simulations of different set-ups.
+    def refuse_changes(self, stored: Mapping[str, str], now: Mapping[str, str]) -> None:
+        """Refuse to mix the simulations of two fingerprints.
 
-        A list of files, keyed "name[1]", "name[2]" and so on, may grow at its end. A file's entry
-        may gain digests after those that are stored.
+        A list of files, keyed "name[1]", "name[2]" and so on, may grow at its end.
         """
-        stored = self.read_fingerprint()
-
-        def fits(key: str) -> bool:
-            was, now = stored.get(key), fingerprint.get(key)
-            is_extended = was is None or str(now).startswith(f"{was} ")
-            return was == now or (key.endswith("]") and is_extended)
-
         changes = [
-            f"{key} (was {stored.get(key, 'unset')}, now {fingerprint.get(key, 'unset')})"
-            for key in sorted({*stored, *fingerprint})
-            if not fits(key)
+            f"{key} (was {stored.get(key, 'unset')}, now {now.get(key, 'unset')})"
+            for key in sorted({*stored, *(key for key in now if not key.endswith("]"))})
+            if stored.get(key) != now.get(key)
         ]
         if changes:
             raise InputError(
@@ -181,42 +141,19 @@ class RunDirectory:
                 f"{'; '.join(changes)}. Change them back, or choose another --out."
             )
 
-    def extend_fingerprint(self, fingerprint: Fingerprint) -> None:
-        """Record what a checked fingerprint adds. The caller holds the lock."""
+    def extend_fingerprint(self, fingerprint: Mapping[str, str]) -> None:
+        """Record the files that a checked fingerprint adds. The caller holds the lock."""
         if self.read_fingerprint() != fingerprint:
-            image = io.BytesIO(self.setup.read_bytes())
-            with h5py.File(image, "r+") as file:
-                file["fingerprint"][()] = json.dumps(dict(fingerprint))
-            self.write(self.setup, image.getbuffer())
-
-    def write_models(self, models: Any, measured_files: Mapping[str, str] | None = None) -> None:
-        """Store the trained estimators, and the digests of the maps that they are to measure."""
-        with self.create_hdf5(self.models) as file:
-            file["measured_files"] = json.dumps(measured_files)
-            save_tree(file.create_group("models", track_order=True), models)
-
-    def read_models(self, hint: type[Tree]) -> Tree:
-        """Return the trained estimators as the type `hint`."""
-        with self._open_derived(self.models) as file:
-            return load_tree(file["models"], hint)
-
-    def read_measured_files(self) -> dict[str, str] | None:
-        """Return the digests of the maps behind the results, by path, if the run recorded them."""
-        with self._open_derived(self.models) as file:
-            return json.loads(file["measured_files"][()]) if "measured_files" in file else None
-
-    def read_statistics(self) -> dict[str, dict[str, np.ndarray]]:
-        """Return, for each kind that has simulations, its (count, ...) arrays by name."""
-        with self._open_derived(self.statistics) as file:
-            return {kind: read_arrays(group) for kind, group in file.items()}
+            tree = self.read(self.setup) | {"fingerprint": json.dumps(fingerprint)}
+            self.write(self.setup, hdf5.encode(tree))
 
     def gathered_counts(self) -> dict[str, int]:
         """Return the simulations in statistics.h5 by kind; none if it is absent or damaged."""
         try:
-            statistics = self.read_statistics()
+            kinds = self.read(self.statistics).items()
         except (AbsentError, DamagedError):
             return {}
-        return {kind: len(next(iter(arrays.values()))) for kind, arrays in statistics.items()}
+        return {k: len(v["checks"]["band_power"]) for k, v in kinds if isinstance(v, dict)}
 
     def write_json(self, path: Path, value: Any) -> None:
         """Store the results, the scan or the learning curve."""
@@ -229,7 +166,7 @@ class RunDirectory:
         except FileNotFoundError:
             raise AbsentError(f"{path} does not exist.") from None
         except OSError as error:
-            raise unreadable(path, error) from error
+            raise hdf5.unreadable(path, error) from error
         except (ValueError, TypeError) as error:
             raise DamagedError(f"{path} cannot be read: it is damaged ({error}).") from error
 

@@ -3,11 +3,10 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from fnlhpc.files.atomic import explain_write_errors, write_atomically
 from fnlhpc.progress import announce
-from fnlhpc.store.atomic import explain_write_errors, write_atomically
 
 
 class Ledger:
@@ -25,12 +24,9 @@ class Ledger:
         """Return whether the file is there, and as the run wrote it."""
         return _checksum_of(path) in self._read().get(self._name(path), [])
 
-    def adopt(self, paths: Iterable[Path], is_the_runs: Callable[[Path], bool]) -> None:
-        """Enter those of `paths` that have no entry and that pass the test."""
-        entered = self.files()
-        for path in paths:
-            if path not in entered and (checksum := _checksum_of(path)) and is_the_runs(path):
-                self._enter(path, checksum)
+    def adopt(self, path: Path) -> None:
+        """Take a file that is there as the run's."""
+        self._enter(path, str(_checksum_of(path)))
 
     def remove(self, path: Path) -> None:
         """Delete the file if it is the run's."""

@@ -1,41 +1,54 @@
 """The full-sky mean and covariance of the third moments of any bank of isotropic filters.
 
 A statistic is the mean over the sphere of w_i w_j w_k, for i <= j <= k in lexicographic order.
-`windows`, (n, lmax + 1), act on the observed map and are zero below lmin. `beam` is b_l and
-`observed_cl` is C_l b_l² + N_l in µK², both (lmax + 1,).
+`windows` are (n, fields, lmax + 1), and each makes one map from all the fields.
 """
+
+from functools import cache
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fnlhpc.theory.bispectrum import PERMUTATIONS, Bispectrum, distinct_factors
 from fnlhpc.theory.legendre import quadrature_blocks
-from fnlhpc.theory.triples import all_triples
+from fnlhpc.theory.shapes import PERMUTATIONS, Shape, distinct_factors
 
 # Weaker modes of the correlation matrix would amplify whatever the full-sky model leaves out.
 _EIGENVALUE_FLOOR = 1e-4
 
 
-def statistic_mean(b: Bispectrum, windows: np.ndarray, *, beam: np.ndarray) -> np.ndarray:
-    """Return the (statistics,) expectation of the third moments on a sky with bispectrum b."""
-    n = len(windows)
-    factors, index = distinct_factors(b.factors)
-    spectra = (factors[:, None] * (windows * beam)).reshape(-1, beam.size)
+@cache
+def all_triples(n_maps: int) -> np.ndarray:
+    """Return the read-only (statistics, 3) triples i <= j <= k, in lexicographic order."""
+    triples = np.array(list(combinations_with_replacement(range(n_maps), 3)))
+    triples.flags.writeable = False
+    return triples
+
+
+def statistic_mean(shape: Shape, windows: np.ndarray) -> np.ndarray:
+    """Return the (statistics,) expected third moments of a sky with this shape, under `windows`."""
+    n, _, multipoles = windows.shape
+    factors, index = distinct_factors(shape.factors)
+    spectra = np.einsum("kfl,nfl->knl", factors, windows).reshape(-1, multipoles)
     moments = np.zeros((n, n, n))
-    for block in quadrature_blocks(beam.size - 1):
+    for block in quadrature_blocks(multipoles - 1):
         filtered = block.correlations(spectra).reshape(len(factors), n, -1)
-        for weight, (first, second, third) in zip(b.weights, filtered[index], strict=True):
+        for weight, (first, second, third) in zip(shape.weights, filtered[index], strict=True):
             moments += (first[:, None] * second) @ (weight * block.weights * third).T
     symmetric = np.mean([moments.transpose(order) for order in PERMUTATIONS], axis=0)
     return 4 * np.pi * symmetric[*all_triples(n).T]
 
 
-def statistic_covariance(windows: np.ndarray, *, observed_cl: np.ndarray) -> np.ndarray:
-    """Return the (statistics, statistics) covariance of the third moments on a Gaussian sky."""
+def statistic_covariance(windows: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    """Return the (statistics, statistics) covariance of the third moments on a Gaussian sky.
+
+    `spectra` is the (lmax + 1, fields, fields) power, in µK², of the map that is filtered.
+    """
     n = len(windows)
     rows, columns = np.triu_indices(n)
     pair = np.empty((n, n), int)
     pair[rows, columns] = pair[columns, rows] = np.arange(rows.size)
-    integrals = _triple_integrals(observed_cl * windows[rows] * windows[columns])
+    crossed = np.einsum("nfl,lfg,ngl->nl", windows[rows], spectra, windows[columns])
+    integrals = _triple_integrals(crossed)
     triples = all_triples(n)
     covariance = np.empty((len(triples), len(triples)))
     # The six ways to contract one statistic's maps with another's: (3, 6, statistics).
@@ -59,17 +72,11 @@ def whitening_matrix(covariance: np.ndarray) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])).T * scale
 
 
-def expected_sigma(
-    b: Bispectrum, windows: np.ndarray, *, beam: np.ndarray, observed_cl: np.ndarray
-) -> float:
-    """Return the full-sky error on the amplitude of b from a bank's optimally weighted moments."""
-    mean = statistic_mean(b, windows, beam=beam)
-    return least_squares_sigma(mean, statistic_covariance(windows, observed_cl=observed_cl))
-
-
-def least_squares_sigma(mean: np.ndarray, covariance: np.ndarray) -> float:
-    """Return the error on the amplitude of `mean`, from the modes that whitening keeps."""
-    return float(1 / np.linalg.norm(whitening_matrix(covariance) @ mean))
+def least_squares(mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the (statistics,) weights that fit the amplitude of `mean`, and that fit's error."""
+    whitening = whitening_matrix(covariance)
+    signal = whitening @ mean
+    return signal @ whitening / (signal @ signal), float((signal @ signal) ** -0.5)
 
 
 def _triple_integrals(spectra: np.ndarray) -> np.ndarray:

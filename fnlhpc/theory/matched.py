@@ -1,17 +1,11 @@
-"""The matched wavelets: the few filters whose third moments hold the local shape's information."""
+"""The matched wavelets: the few filters whose third moments hold a shape's information."""
 
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.theory.bispectrum import local
-from fnlhpc.theory.cubic import (
-    least_squares_sigma,
-    statistic_covariance,
-    statistic_mean,
-)
-from fnlhpc.theory.fisher import fisher_sigma, inverse_dispersion, signal_gain
-from fnlhpc.theory.model import Theory
-from fnlhpc.theory.triples import all_triples
+from fnlhpc.theory.cubic import all_triples, least_squares, statistic_covariance, statistic_mean
+from fnlhpc.theory.fisher import fisher_product
+from fnlhpc.theory.shapes import Shape, distinct_factors
 
 _SHARE_OF_BOUND = 0.995
 _MOST_FILTERS = 12
@@ -19,59 +13,46 @@ _MOST_FILTERS = 12
 _RANK_FLOOR = 1e-10
 
 
-def matched_windows(
-    theory: Theory,
-    *,
-    beam: np.ndarray,
-    observed_cl: np.ndarray,
-    lmin: int,
-    n_filters: int | None = None,
-) -> np.ndarray:
-    """Return the (n, lmax + 1) windows, to apply to the observed map, most important first.
+def matched_filters(shape: Shape, count: int | None = None) -> np.ndarray:
+    """Return (count, fields, lmax + 1) filters for a whitened shape, most important first.
 
-    Their maps are uncorrelated, with unit variance. `beam` is b_l and `observed_cl` is
-    C_l b_l² + N_l, both (lmax + 1,). Without `n_filters`, n is the fewest that reach 99.5% of the
-    Fisher bound.
+    They apply to the whitened sky, and their maps are uncorrelated, with unit variance. Without
+    `count`, they are the fewest that reach 99.5% of the Fisher bound.
     """
-    windows = _singular_windows(theory, beam, observed_cl, lmin)
-    if n_filters is None:
-        n_filters = _fewest_filters(theory, windows[:_MOST_FILTERS], beam, observed_cl, lmin)
-    if n_filters > len(windows):
+    filters = _singular_filters(shape)
+    count = count or _fewest_filters(shape, filters[:_MOST_FILTERS])
+    if count > len(filters):
         raise InputError(
-            f"[analysis] matched_filters is {n_filters}, but these multipoles hold only "
-            f"{len(windows)} independent filters. Lower it, or leave it out."
+            f"[analysis] matched_filters is {count}, but these multipoles hold only "
+            f"{len(filters)} independent filters. Lower it, or leave it out."
         )
-    return windows[:n_filters]
+    return filters[:count]
 
 
-def _singular_windows(
-    theory: Theory, beam: np.ndarray, observed_cl: np.ndarray, lmin: int
-) -> np.ndarray:
-    """Return the singular vectors of α/C and β/C, in the metric of the filtered maps' variance."""
-    root_modes = np.sqrt((2 * np.arange(beam.size) + 1) / (4 * np.pi))
-    metric = root_modes * signal_gain(beam, observed_cl, lmin=lmin)
-    alpha, beta = theory.alpha * metric, theory.beta * metric
-    alpha_norm, beta_norm = (np.linalg.norm(k, axis=1, keepdims=True) for k in (alpha, beta))
-    # Each unit vector is weighted by the root of its node's term, w |α| |β|², so that splitting a
-    # node in two changes nothing. β enters that term twice.
-    root_importance = np.sqrt(theory.node_weights[:, None] * alpha_norm) * beta_norm
-    rows = np.vstack([root_importance * alpha / alpha_norm, 2 * root_importance * beta / beta_norm])
+def _singular_filters(shape: Shape) -> np.ndarray:
+    """Return the singular vectors of the shape's factors, in the metric of the maps' variance."""
+    root_modes = np.sqrt((2 * np.arange(shape.factors.shape[-1]) + 1) / (4 * np.pi))
+    factors, index = distinct_factors(shape.factors * root_modes)
+    factors = factors.reshape(len(factors), -1)
+    norms = np.linalg.norm(factors, axis=1)
+    # A factor is weighted by the root of its term's size, so that splitting a term in two changes
+    # nothing, and by how many sides of that term it is on.
+    size = np.abs(shape.weights) * norms[index].prod(axis=1)
+    sides = np.sum(index[:, :, None] == np.arange(len(factors)), axis=1)
+    rows = (np.sqrt(size @ sides**2) / norms)[:, None] * factors
     _, values, vectors = np.linalg.svd(rows, full_matrices=False)
     vectors = vectors[values > _RANK_FLOOR * values[0]]
     peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1, keepdims=True), axis=1)
-    return np.sign(peaks) * vectors * inverse_dispersion(observed_cl, lmin=lmin) / root_modes
+    return (np.sign(peaks) * vectors).reshape(-1, *shape.factors.shape[2:]) / root_modes
 
 
-def _fewest_filters(
-    theory: Theory, windows: np.ndarray, beam: np.ndarray, observed_cl: np.ndarray, lmin: int
-) -> int:
-    b = local(theory)
-    bound = fisher_sigma(b, beam=beam, observed_cl=observed_cl, lmin=lmin)
-    mean = statistic_mean(b, windows, beam=beam)
-    covariance = statistic_covariance(windows, observed_cl=observed_cl)
-    last_window = all_triples(len(windows))[:, 2]
-    for n in range(1, len(windows)):
-        kept = last_window < n
-        if bound >= _SHARE_OF_BOUND * least_squares_sigma(mean[kept], covariance[kept][:, kept]):
-            return n
-    return len(windows)
+def _fewest_filters(shape: Shape, filters: np.ndarray) -> int:
+    _, fields, multipoles = filters.shape
+    mean, bound = statistic_mean(shape, filters), fisher_product(shape, shape) ** -0.5
+    covariance = statistic_covariance(filters, np.tile(np.eye(fields), (multipoles, 1, 1)))
+    last_filter = all_triples(len(filters))[:, 2]
+    for count in range(1, len(filters)):
+        kept = last_filter < count
+        if bound >= _SHARE_OF_BOUND * least_squares(mean[kept], covariance[kept][:, kept])[1]:
+            return count
+    return len(filters)

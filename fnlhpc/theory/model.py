@@ -1,35 +1,29 @@
-"""All that a run needs from its cosmology, as plain arrays."""
+"""All that a run needs from its cosmology."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from fnlhpc.theory import shapes
 from fnlhpc.theory.cosmology import Cosmology
 
 
 @dataclass(frozen=True)
 class Theory:
-    """Power spectra, and the local bispectrum b = 2 f_NL Σ_q w_q (α β β + 2 permutations) in µK³.
+    """The power spectra and the bispectra of a cosmology.
 
-    Attributes
+    Parameters
     ----------
-    cl_unlensed, cl_lensed : (lmax_spectra + 1,)
+    cl_unlensed, cl_lensed : (lmax_spectra + 1, fields, fields) ndarray
         C_l in µK².
-    cl_lensing_isw : (lmax + 1,)
-        The cross-spectrum of temperature and lensing potential, in µK.
-    radii_mpc, node_weights : (q,)
-        The radial nodes, and their positive weights w_q, which hold r² dr.
-    alpha, beta : (q, lmax + 1)
-        The radial kernels at the nodes, in µK/Mpc³ and µK. Zero below l = 2.
+    shapes : dict of Shape
+        "local", "lensing_isw" and "point_sources", up to lmax.
     """
 
     cl_unlensed: np.ndarray
     cl_lensed: np.ndarray
-    cl_lensing_isw: np.ndarray
-    radii_mpc: np.ndarray
-    node_weights: np.ndarray
-    alpha: np.ndarray
-    beta: np.ndarray
+    shapes: dict[str, shapes.Shape]
 
 
 def compute_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theory:
@@ -39,16 +33,16 @@ def compute_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> The
     from fnlhpc.theory.radial import multipole_splines, radial_kernels
     from fnlhpc.theory.transfer import compute_transfer
 
-    transfer = compute_transfer(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
-    kernels = radial_kernels(transfer, cosmology)
-    nodes, weights = optimise_nodes(kernels, transfer.cl_unlensed, lmax=lmax)
-    for_alpha, for_beta = multipole_splines(kernels.multipoles, lmax=lmax)
-    return Theory(
-        cl_unlensed=transfer.cl_unlensed,
-        cl_lensed=transfer.cl_lensed,
-        cl_lensing_isw=transfer.cl_lensing_isw[: lmax + 1],
-        radii_mpc=kernels.radii_mpc[nodes],
-        node_weights=weights,
-        alpha=kernels.alpha.T[nodes] @ for_alpha.T,
-        beta=kernels.beta.T[nodes] @ for_beta.T,
-    )
+    with threadpool_limits(1):  # the result's bits must not depend on who computes it
+        transfer = compute_transfer(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
+        kernels = radial_kernels(transfer, cosmology)
+        nodes, weights = optimise_nodes(kernels, transfer.cl_unlensed, lmax=lmax)
+        for_alpha, for_beta = multipole_splines(kernels.multipoles, lmax=lmax)
+        alpha, beta = kernels.alpha.T[nodes] @ for_alpha.T, kernels.beta.T[nodes] @ for_beta.T
+    known = [
+        shapes.local(weights, alpha[:, None], beta[:, None]),
+        shapes.lensing_isw(transfer.cl_lensing_isw[: lmax + 1], transfer.cl_lensed[: lmax + 1]),
+        shapes.point_sources(lmax),
+    ]
+    unlensed, lensed = transfer.cl_unlensed[:, None, None], transfer.cl_lensed[:, None, None]
+    return Theory(unlensed, lensed, {shape.name: shape for shape in known})

@@ -11,8 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from fnlhpc.theory.bispectrum import Bispectrum, evaluate
-from fnlhpc.theory.model import Theory
+from fnlhpc.theory.shapes import Shape, local
 from fnlhpc.theory.triangles import sample_triangles
 
 # Transforms run three at a time, so a rank between these would cost as much as the next.
@@ -34,11 +33,11 @@ class NonGaussianFactors:
 
     Attributes
     ----------
-    input_windows : (r_in, lmax + 1)
+    input_windows : (r_in, fields, lmax + 1)
     node_mixing : (q, r_in)
         The q = r_in (r_in + 1) / 2 squares span every quadratic form in the b_s.
     output_mixing : (r_out, q)
-    output_windows : (r_out, lmax + 1)
+    output_windows : (r_out, fields, lmax + 1)
     """
 
     input_windows: np.ndarray
@@ -57,22 +56,23 @@ class _Sample:
 
 
 def nongaussian_factors(
-    theory: Theory, cl: np.ndarray, *, tolerance: float = 2.5e-4
+    shape: Shape, spectra: np.ndarray, *, tolerance: float = 2.5e-4
 ) -> NonGaussianFactors:
-    """Return the cheapest factors whose bispectrum is the local one to within `tolerance`.
+    """Return the cheapest factors whose bispectrum is the local `shape` to within `tolerance`.
 
-    `cl`, in µK² up to lmax or beyond, is the spectrum that a^G is drawn from. `tolerance` bounds
-    the squared error of the bispectrum, over its squared norm, in the noiseless Fisher metric; it
-    is never less than 1 − cos². If no ranks up to 12 meet it, those are returned.
+    `spectra`, (at least lmax + 1, 1, 1) in µK², is the temperature's that a^G is drawn from.
+    `tolerance` bounds the squared error of the bispectrum, over its squared norm, in the noiseless
+    Fisher metric; it is never less than 1 − cos². If no ranks up to 12 meet it, those are returned.
     """
-    cl = cl[: theory.alpha.shape[1]]
+    (all_alpha,), (all_beta,) = shape.factors[:, :2].transpose(1, 2, 0, 3)
+    cl, node_weights = spectra[: all_alpha.shape[1], 0, 0], shape.weights / 6
     sides, counts = sample_triangles(cl.size - 1)
-    alpha, beta = theory.alpha.T[sides] * theory.node_weights, theory.beta.T[sides]
+    alpha, beta = all_alpha.T[sides] * node_weights, all_beta.T[sides]
     pairs = beta[_NEXT] * beta[_PREVIOUS]
     sample = _Sample(sides, counts / cl[sides].prod(axis=0), (alpha * pairs).sum(axis=-1))
     crossed = alpha[_NEXT] * beta[_PREVIOUS] + beta[_NEXT] * alpha[_PREVIOUS]
-    outputs = _singular_windows(theory.alpha, pairs * theory.node_weights, sample)
-    inputs = _singular_windows(theory.beta, crossed, sample)
+    outputs = _singular_windows(all_alpha, pairs * node_weights, sample)
+    inputs = _singular_windows(all_beta, crossed, sample)
     inputs /= np.sqrt(np.diag(_map_covariance(inputs, cl)))[:, None]
     for r_in, r_out in sorted(product(_RANKS, _RANKS), key=sum):
         factors = _fit(inputs[:r_in], outputs[: r_out + _SPARE_VECTORS], r_out, sample, cl)
@@ -81,11 +81,12 @@ def nongaussian_factors(
     return factors
 
 
-def implied_bispectrum(factors: NonGaussianFactors, cl: np.ndarray) -> Bispectrum:
-    """Return the bispectrum of a^G + a^NG at first order, where a^G has the spectrum `cl`."""
-    alpha = factors.output_mixing.T @ factors.output_windows
-    beta = factors.node_mixing @ factors.input_windows * cl[: alpha.shape[1]]
-    return Bispectrum(np.full(len(alpha), 6.0), np.stack([alpha, beta, beta], axis=1))
+def implied_shape(factors: NonGaussianFactors, spectra: np.ndarray) -> Shape:
+    """Return the bispectrum of a^G + a^NG at first order, where a^G has these `spectra`."""
+    alpha = np.tensordot(factors.output_mixing.T, factors.output_windows, 1)
+    windows = np.tensordot(factors.node_mixing, factors.input_windows, 1)
+    beta = np.einsum("qfl,lfg->qgl", windows, spectra[: alpha.shape[-1]])
+    return local(np.ones(len(alpha)), alpha, beta)
 
 
 def _singular_windows(kernel: np.ndarray, slopes: np.ndarray, sample: _Sample) -> np.ndarray:
@@ -128,8 +129,9 @@ def _fit(
     covariance = node_mixing @ _map_covariance(inputs, cl) @ node_mixing.T
     dispersion = np.sqrt(2 * np.diag(mixing @ covariance**2 @ mixing.T))[:, None]
     input_windows = np.pad(inputs[:, 2:] / cl[2:], [(0, 0), (2, 0)])
+    output_windows = dispersion * (blend.T @ outputs)
     return NonGaussianFactors(
-        input_windows, node_mixing, mixing / dispersion, dispersion * (blend.T @ outputs)
+        input_windows[:, None], node_mixing, mixing / dispersion, output_windows[:, None]
     )
 
 
@@ -150,5 +152,5 @@ def _map_covariance(kernels: np.ndarray, cl: np.ndarray) -> np.ndarray:
 
 def _relative_error(factors: NonGaussianFactors, sample: _Sample, cl: np.ndarray) -> float:
     exact = 2 * sample.kernel.sum(axis=0)
-    error = evaluate(implied_bispectrum(factors, cl), *sample.sides) - exact
+    error = implied_shape(factors, cl[:, None, None])(*sample.sides) - exact
     return float(sample.weights @ error**2 / (sample.weights @ exact**2))

@@ -9,7 +9,7 @@ is a sum of the few <D_a D_a D_b> with a <= b. The pyramid is always climbed to 
 last "detail" is a base pixel's mean less the sky's, so that each A_j is a sum of details.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +17,8 @@ from ducc0.healpix import Healpix_Base
 
 from fnlhpc.errors import InputError
 from fnlhpc.kernels import load_kernel, thread_map
-from fnlhpc.theory.triples import all_triples
-from fnlhpc.wavelets.moments import Moments
+from fnlhpc.theory.cubic import all_triples
+from fnlhpc.wavelets.statistics import Statistics, moments
 
 _PATTERN_NSIDE = 64  # the finest grid on which the noise pattern is followed
 _MIN_MODES = 3
@@ -44,20 +44,6 @@ class PyramidPlan:
     tiles: np.ndarray
     kept: np.ndarray
     expansion: np.ndarray
-
-
-@dataclass(frozen=True)
-class NoiseEnergy:
-    """Where the noise puts its power in each detail.
-
-    Attributes
-    ----------
-    grids : tuple of (details, cells) float32
-        For each NESTED grid from the noise pattern's up, the expected sum of D_a² over a cell's
-        kept pixels, for the details that are finer than the grid.
-    """
-
-    grids: tuple[np.ndarray, ...]
 
 
 def plan_pyramid(mask: np.ndarray, nside: int, *, levels: int) -> PyramidPlan:
@@ -100,8 +86,8 @@ def linear_term_matrix(levels: int) -> np.ndarray:
 
 
 def measure(
-    plan: PyramidPlan, sky: np.ndarray, energy: NoiseEnergy | None, *, nthreads: int = 1
-) -> Moments:
+    plan: PyramidPlan, sky: np.ndarray, energy: Sequence[np.ndarray] | None, *, nthreads: int = 1
+) -> Statistics:
     """Return the moments of one (npix,) RING map. Masked pixels may hold anything."""
     grids, sums = _climb(plan, sky, nthreads=nthreads)
     counts, means, *squares = grids[-1]
@@ -113,20 +99,17 @@ def measure(
     cubic = (plan.expansion * sums).sum(axis=(1, 2))
     variance = (_composition(plan.levels, len(squares)) * energies.sum(axis=1)).sum(axis=1)
     noise_sums = _noise_sums(plan.levels, grids, sky_mean, energy)
-    return Moments(*(part[None, None] / kept_pixels for part in (cubic, variance, noise_sums)))
+    return moments(*(part[None] / kept_pixels for part in (cubic, variance, noise_sums)))
 
 
-def noise_energy(plan: PyramidPlan, noise_maps: Iterable[np.ndarray]) -> NoiseEnergy:
-    """Return the mean energy of the details of (npix,) RING maps of noise alone."""
-    totals: list[np.ndarray] = []
-    n_maps = 0
-    for noise in noise_maps:
-        energies = [grid[2:] for grid in _climb(plan, noise, nthreads=1)[0]]
-        totals = list(map(np.add, totals, energies)) if totals else energies
-        n_maps += 1
-    if not n_maps:
-        raise ValueError("The noise energy needs at least one map.")
-    return NoiseEnergy(tuple((total / n_maps).astype(np.float32) for total in totals))
+def noise_energy(plan: PyramidPlan, noise_maps: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Return where (npix,) RING maps of noise alone put their power in each detail.
+
+    For each NESTED grid from the noise pattern's up, a (details, cells) float32 array has the mean
+    sum of D_a² over a cell's kept pixels, for the details that are finer than the grid.
+    """
+    energies = [[grid[2:] for grid in _climb(plan, noise, nthreads=1)[0]] for noise in noise_maps]
+    return [np.mean(grid, axis=0).astype(np.float32) for grid in zip(*energies, strict=True)]
 
 
 def model_sigma(plan: PyramidPlan, gaussian_maps: Iterable[np.ndarray]) -> np.ndarray:
@@ -146,6 +129,24 @@ def fine_variance(
     return squares / np.maximum(counts, 1)
 
 
+def detail_map(plan: PyramidPlan, sky: np.ndarray, level: int) -> np.ndarray:
+    """Return the detail D_level of an (npix,) RING map, as such a map. It is 0 under the mask."""
+    to_ring = Healpix_Base(plan.nside, "NEST").nest2ring
+    detail, pixels = np.zeros(sky.size, np.float32), plan.nside**2
+    for face, kept in enumerate(_nested_mask(plan).reshape(12, -1)):
+        ring = to_ring(np.arange(face * pixels, (face + 1) * pixels))
+        finer, coarser = (_cell_means(sky[ring], kept, 4**j) for j in (level - 1, level))
+        detail[ring] = (finer - coarser) * kept
+    return detail
+
+
+def _cell_means(values: np.ndarray, kept: np.ndarray, size: int) -> np.ndarray:
+    sums, counts = (
+        part.reshape(-1, size).sum(axis=1) for part in (np.where(kept, values, 0), kept)
+    )
+    return np.repeat(sums / np.maximum(counts, 1), size)
+
+
 def most_levels(mask: np.ndarray, nside: int, *, limit: int) -> int:
     """Return the most steps, up to `limit`, that an (npix,) RING mask leaves enough cells for."""
     cells = _count_cells(_nested_tiles(mask, nside).ravel(), limit)
@@ -154,9 +155,13 @@ def most_levels(mask: np.ndarray, nside: int, *, limit: int) -> int:
 
 def cell_counts(plan: PyramidPlan, nside_out: int) -> np.ndarray:
     """Return the (12 nside_out²,) NESTED number of kept pixels in each cell."""
+    return _nested_mask(plan).reshape(12 * nside_out**2, -1).sum(axis=1)
+
+
+def _nested_mask(plan: PyramidPlan) -> np.ndarray:
     nested = np.zeros(12 * plan.nside**2, bool)
     nested.reshape(-1, plan.kept.shape[1])[plan.tiles] = plan.kept
-    return nested.reshape(12 * nside_out**2, -1).sum(axis=1)
+    return nested
 
 
 def _climb(
@@ -194,13 +199,13 @@ def _merge_tiles(
 
 
 def _noise_sums(
-    levels: int, grids: list[np.ndarray], sky_mean: float, energy: NoiseEnergy | None
+    levels: int, grids: list[np.ndarray], sky_mean: float, energy: Sequence[np.ndarray] | None
 ) -> np.ndarray:
     if energy is None:
         return np.zeros(levels * (levels + 1) // 2)
     by_grid = [
         np.einsum("ac,c->a", pattern, cells[1] - sky_mean)
-        for pattern, cells in zip(energy.grids, grids, strict=True)
+        for pattern, cells in zip(energy, grids, strict=True)
     ]
     # The pattern is taken as even within its finest cells, so finer approximations sum as those do.
     finest = len(by_grid[0])

@@ -54,14 +54,6 @@ class Level:
 
 
 @dataclass(frozen=True)
-class InpaintingPlan:
-    """The levels that have holes, finest first. A full sky has none."""
-
-    npix: int
-    levels: tuple[Level, ...]
-
-
-@dataclass(frozen=True)
 class _Grid:
     """A resolution's (cells,) NESTED hole flags, its sorted edges, and their edge-pixel counts."""
 
@@ -75,10 +67,11 @@ class _Grid:
         return np.where(found < 0, cells[:, None], found)
 
 
+Plan = tuple[int, tuple[Level, ...]]  # npix, and the levels that have holes, finest first
 _Slots = Callable[[np.ndarray], np.ndarray]
 
 
-def plan_inpainting(mask: np.ndarray, nside: int) -> InpaintingPlan:
+def plan_inpainting(mask: np.ndarray, nside: int) -> Plan:
     """Prepare the fill for an (npix,) boolean RING mask that is true where a pixel is kept."""
     if not mask.any():
         raise InputError("sky.mask keeps no pixel. Use a mask that is 1 where the sky is kept.")
@@ -88,14 +81,15 @@ def plan_inpainting(mask: np.ndarray, nside: int) -> InpaintingPlan:
     while grid.is_hole.any():
         level, grid, slots = _plan_level(grid, slots)
         levels.append(level)
-    return InpaintingPlan(mask.size, tuple(levels))
+    return mask.size, tuple(levels)
 
 
-def inpaint(plan: InpaintingPlan, sky: np.ndarray, *, nthreads: int = 1) -> None:
+def inpaint(plan: Plan, sky: np.ndarray, *, nthreads: int = 1) -> None:
     """Overwrite the masked pixels of an (npix,) float32 RING map, whatever they held."""
-    if sky.shape != (plan.npix,):
-        raise ValueError(f"The plan is for maps of shape ({plan.npix},), not {sky.shape}.")
-    _fill(plan.levels, sky, nthreads)
+    npix, levels = plan
+    if sky.shape != (npix,):
+        raise ValueError(f"The plan is for maps of shape ({npix},), not {sky.shape}.")
+    _fill(levels, sky, nthreads)
 
 
 def _fill(levels: tuple[Level, ...], values: np.ndarray, nthreads: int) -> None:

@@ -3,58 +3,51 @@
 The measures are local differences, so they need no transform, and no masked pixel enters them.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fnlhpc.kernels import load_kernel, thread_map
-from fnlhpc.wavelets.healpix import PyramidPlan
+from fnlhpc.wavelets.healpix import cell_counts, plan_pyramid
 
+_CELL_NSIDE = 8
 _TILES_PER_TASK = 64
 _ELONGATION = 1.04  # HEALPix pixels are not square, which widens their spacing by this much
 _DIRECTIONS = 16
 
 
-@dataclass(frozen=True)
-class RoughnessPlan:
-    """One mask's (n,) NESTED tiles that keep any pixel, and their (n, y, x) uint8 masks."""
+class Roughness:
+    """Measures maps under one (npix,) RING mask, in NESTED cells: by default, those of nside 8.
 
-    nside: int
-    tiles: np.ndarray
-    kept: np.ndarray
-
-
-def plan_roughness(pyramid: PyramidPlan) -> RoughnessPlan:
-    """Rearrange the tiles of the HEALPix wavelet's plan into rows."""
-    side = round(np.sqrt(pyramid.kept.shape[1]))
-    kept = pyramid.kept.take(_nested_index(side), axis=1)
-    return RoughnessPlan(pyramid.nside, pyramid.tiles, kept)
-
-
-def roughness(
-    plan: RoughnessPlan, sky: np.ndarray, *, nside_out: int, nthreads: int = 1
-) -> np.ndarray:
-    """Return a RING map's (measures, 12 nside_out²) mean squares in NESTED cells; 0 where none.
-
-    The first measure is the HEALPix wavelet's finest detail. The rest are five-point Laplacians,
-    of the map and of each halving of it. They have sharper windows, and waste no position.
+    `area` is each cell's (cells,) kept solid angle.
     """
-    side, kernel = plan.kept.shape[1], load_kernel("roughness")
-    block = min(plan.nside // nside_out, side)
-    levels = min(block, side // 2).bit_length() - 1
-    sky = np.ascontiguousarray(sky, np.float32).reshape(12 * plan.nside**2)
-    sums = np.zeros((len(plan.tiles), 1 + levels, side // block, side // block, 2))
 
-    def add(first: int) -> None:
-        task = slice(first, first + _TILES_PER_TASK)
-        kernel.sum_tiles(sky, plan.nside, plan.tiles[task], plan.kept[task], sums[task])
+    def __init__(self, mask: np.ndarray, nside: int, cell_nside: int | None = None) -> None:
+        self._nside, self._cell_nside = nside, cell_nside or min(_CELL_NSIDE, nside // 4)
+        pyramid = plan_pyramid(mask, nside, levels=1)
+        self._tiles, self._side = pyramid.tiles, round(np.sqrt(pyramid.kept.shape[1]))
+        self._kept = pyramid.kept.take(_nested_index(self._side), axis=1)
+        self.area = 4 * np.pi / mask.size * cell_counts(pyramid, self._cell_nside)
 
-    list(thread_map(add, range(0, len(plan.tiles), _TILES_PER_TASK), nthreads=nthreads))
-    nested = np.zeros((sky.size // block**2, 1 + levels, 2))
-    places = plan.tiles[:, None, None] * (side // block) ** 2 + _nested_index(side // block)
-    nested[places] = np.moveaxis(sums, 1, 3)
-    squares, counts = nested.reshape(12 * nside_out**2, -1, 1 + levels, 2).sum(axis=1).T
-    return squares / np.maximum(counts, 1)
+    def __call__(self, sky: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
+        """Return an (npix,) RING map's (measures, cells) mean squares; 0 where a cell has none.
+
+        The first measure is the HEALPix wavelet's finest detail. The rest are five-point
+        Laplacians, of the map and of each halving of it, which have sharper windows.
+        """
+        nside, tiles, kernel = self._nside, self._tiles, load_kernel("roughness")
+        block = min(nside // self._cell_nside, self._side)
+        blocks, measures = self._side // block, min(block, self._side // 2).bit_length()
+        sky = np.ascontiguousarray(sky, np.float32).reshape(12 * nside**2)
+        sums = np.zeros((len(tiles), measures, blocks, blocks, 2))
+
+        def add(first: int) -> None:
+            task = slice(first, first + _TILES_PER_TASK)
+            kernel.sum_tiles(sky, nside, tiles[task], self._kept[task], sums[task])
+
+        list(thread_map(add, range(0, len(tiles), _TILES_PER_TASK), nthreads=nthreads))
+        nested = np.zeros((sky.size // block**2, measures, 2))
+        nested[tiles[:, None, None] * blocks**2 + _nested_index(blocks)] = np.moveaxis(sums, 1, 3)
+        squares, counts = nested.reshape(self.area.size, -1, measures, 2).sum(axis=1).T
+        return squares / np.maximum(counts, 1)
 
 
 def roughness_windows(nside: int, l: np.ndarray, *, measures: int) -> np.ndarray:

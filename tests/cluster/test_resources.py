@@ -11,7 +11,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.data import Options
 from fnlhpc.estimators.rows import Rows
 from fnlhpc.estimators.trajectory import Training
-from fnlhpc.parallel import Communicator
+from fnlhpc.communicator import Communicator
 
 
 def estimate(nside, network=None, **simulations):

@@ -4,8 +4,8 @@ import pytest
 
 from fnlhpc.cluster.status import Status, format_status, read_status
 from fnlhpc.errors import InputError
-from fnlhpc.parallel import SERIAL
-from fnlhpc.pipeline.chunks import compute_missing, gather
+from fnlhpc.cluster.mpi import SERIAL
+from fnlhpc.cluster.scheduler import compute_missing, gather
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.store.heartbeat import Heartbeat, write_heartbeat
 from tests.pipeline.toy_run import toy_record

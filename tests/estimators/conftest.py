@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fnlhpc.estimators.data import Simulations, TheoryPrior
-from fnlhpc.theory.triples import all_triples
+from fnlhpc.theory.cubic import all_triples
 from fnlhpc.wavelets.moments import Layout, Moments
 
 

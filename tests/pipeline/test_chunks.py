@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
-from fnlhpc.parallel import SERIAL
-from fnlhpc.pipeline.chunks import _shares, compute_missing, gather
+from fnlhpc.cluster.mpi import SERIAL
+from fnlhpc.cluster.scheduler import _shares, compute_missing, gather
 from fnlhpc.store.chunk import ChunkStore, plan_chunks, relative_cost
 from fnlhpc.store.directory import RunDirectory
 from tests import launch

@@ -74,7 +74,7 @@ def test_a_residual_that_simulations_and_data_share_is_removed_and_shown(skies, 
 
 
 def test_lensing_comes_off_once_whatever_the_maps_hold(skies, tmp_path, monkeypatch):
-    monkeypatch.setattr("fnlhpc.pipeline.lensing.NEGLIGIBLE_SHIFT", 0.0)  # as at Planck's size
+    monkeypatch.setattr("fnlhpc.config.lensing.NEGLIGIBLE_SHIFT", 0.0)  # as at Planck's size
     hp.write_map(tmp_path / "sky.fits", Sky(CONFIG, 1000).observed(), column_units="uK")
     config = runs.changed(
         CONFIG,

@@ -137,7 +137,7 @@ def test_a_map_of_unknown_origin_must_say_where_the_shift_matters(small_run, mon
     run, sky = fnlhpc.load(small_run), fnlhpc.MockSkies(runs.SMALL).sky(fnl=0, seed=0)
     entry = lensing(run.estimate(sky, unit="uK"))
     assert not entry["subtracted"]
-    monkeypatch.setattr("fnlhpc.pipeline.lensing.NEGLIGIBLE_SHIFT", abs(entry["shift"]) / 1000)
+    monkeypatch.setattr("fnlhpc.config.lensing.NEGLIGIBLE_SHIFT", abs(entry["shift"]) / 1000)
     with pytest.raises(fnlhpc.InputError, match="--no-lensing-isw"):
         run.estimate(sky, unit="uK")
 

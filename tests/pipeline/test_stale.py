@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import fnlhpc
 from fnlhpc.config.load import load_config
-from fnlhpc.parallel import SERIAL
+from fnlhpc.cluster.mpi import SERIAL
 from fnlhpc.pipeline import reporting, stages
 from fnlhpc.pipeline.staleness import refuse_stale_results
 from fnlhpc.store.directory import RunDirectory

@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.parallel import abort_on_error
-from fnlhpc.pipeline.chunks import compute_missing, gather
+from fnlhpc.cluster.mpi import abort_on_error
+from fnlhpc.cluster.scheduler import compute_missing, gather
 from fnlhpc.sky.streams import stream
 from fnlhpc.store.directory import RunDirectory
 

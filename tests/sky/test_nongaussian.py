@@ -1,7 +1,7 @@
 import healpy as hp
 import numpy as np
 
-from fnlhpc.cache import cached_theory
+from fnlhpc.files.cache import cached_theory
 from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.sky.gaussian import draw_alm
 from fnlhpc.sky.nongaussian import build_local_model, nongaussian_alm, quarter_turn

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ducc0.misc import wigner3j_int
 
-from fnlhpc.cache import cached_theory
+from fnlhpc.files.cache import cached_theory
 from fnlhpc.theory.bispectrum import evaluate
 from fnlhpc.theory.cosmology import PRESETS
 

@@ -11,8 +11,8 @@ from fnlhpc.theory.cubic import (
     whitening_matrix,
 )
 from fnlhpc.theory.fisher import fisher_sigma
-from fnlhpc.theory.triples import all_triples
-from fnlhpc.wavelets.smhw import smhw_windows
+from fnlhpc.theory.cubic import all_triples
+from fnlhpc.wavelets.banks.smhw import smhw_windows
 
 
 def random_windows(n):

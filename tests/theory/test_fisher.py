@@ -3,7 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from fnlhpc.cache import cached_theory
+from fnlhpc.files.cache import cached_theory
 from fnlhpc.errors import InputError
 from fnlhpc.theory.bispectrum import Bispectrum, lensing_isw, local, point_sources
 from fnlhpc.theory.cosmology import PRESETS

@@ -5,7 +5,7 @@ import healpy as hp
 import numpy as np
 import pytest
 
-from fnlhpc.cache import cached_theory
+from fnlhpc.files.cache import cached_theory
 from fnlhpc.theory.bispectrum import evaluate, local
 from fnlhpc.theory.cosmology import PRESETS
 

@@ -14,7 +14,7 @@ from fnlhpc.sky.standin import ecliptic_hits, generate_mask
 from fnlhpc.wavelets import isotropic
 from fnlhpc.wavelets.analyser import Design, analyse, band_means, build_analyser, prepare
 from fnlhpc.wavelets.moments import evaluate
-from fnlhpc.wavelets.smhw import smhw_windows
+from fnlhpc.wavelets.banks.smhw import smhw_windows
 from tests.oracles import isotropic_wavelet as oracle
 
 NSIDE, LMAX = 64, 128

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
-from fnlhpc.theory.triples import all_triples
+from fnlhpc.theory.cubic import all_triples
 from fnlhpc.wavelets import healpix
 from fnlhpc.wavelets.moments import Layout, concatenate, statistics
 from tests.oracles import healpix_wavelet as oracle

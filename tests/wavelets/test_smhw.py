@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fnlhpc.config.schema import SMHW_SCALES_ARCMIN
-from fnlhpc.wavelets.smhw import smhw_window, smhw_windows
+from fnlhpc.wavelets.banks.smhw import smhw_window, smhw_windows
 from tests.oracles import isotropic_wavelet as oracle
 
 

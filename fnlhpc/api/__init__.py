@@ -1,0 +1,1 @@
+"""The Python API: the stages, and the parts that work on plain arrays."""

@@ -1,0 +1,68 @@
+"""Refuse, with no simulations or only a few, what more of them could not make work."""
+
+import numpy as np
+
+from fnlhpc.diagnostics.checks import plain_cause
+from fnlhpc.diagnostics.power import PowerModel
+from fnlhpc.diagnostics.scales import gross_mismatch
+from fnlhpc.errors import InputError
+from fnlhpc.sky.realisation import GAUSSIAN, Realisation
+from fnlhpc.sky.simulator import Simulator
+from fnlhpc.wavelets.analyser import Analyser
+from fnlhpc.wavelets.setup import Setup
+from fnlhpc.wavelets.sphere import MaskedSphere
+from fnlhpc.wavelets.statistics import join
+
+FIRST_SKIES = 4
+# At this f_NL the quadratic part of the potential is as large as the Gaussian part, so a survey
+# with a wider error bar measures nothing.
+LARGEST_BOUND = 2e4
+# Four modes go to the monopole and the dipole, and too few are left for a third moment.
+FEWEST_MODES = 12
+_GROSS_RMS_RATIO = 30.0
+
+
+def refuse_hopeless_survey(setup: Setup) -> None:
+    """Refuse a survey that holds too little of the sky to respond to f_NL."""
+    f_sky, lmin, lmax = setup.survey.f_sky, setup.survey.lmin, setup.survey.lmax
+    if (modes := f_sky * ((lmax + 1) ** 2 - lmin**2)) < FEWEST_MODES:
+        raise InputError(
+            f"{f_sky:.1%} of the sky from l = {lmin} to {lmax} holds about {modes:.0f} modes, and "
+            f"{FEWEST_MODES} are the fewest that can be analysed. Raise sky.lmax and sky.nside, "
+            "lower sky.lmin, or keep more of the sky."
+        )
+    if not setup.bound < LARGEST_BOUND:
+        raise InputError(
+            f"The Fisher bound is σ(f_NL) = {setup.bound:.3g}, and beyond {LARGEST_BOUND:g} f_NL "
+            "is no small correction, so this survey cannot measure it. Check the channel's noise "
+            "and beam, their units, and sky.lmin and sky.lmax."
+        )
+
+
+def wrong_unit(sphere: MaskedSphere, sky_uk: np.ndarray) -> str | None:
+    """Say if a (fields, npix) map's rms is absurd."""
+    survey, cl = sphere.survey, sphere.survey.signal_cl[:, 0, 0]
+    spectrum = cl * survey.beam[0, : cl.size] ** 2 + survey.declared_noise_cl[0, : cl.size]
+    expected = np.sqrt((2 * np.arange(cl.size) + 1) @ spectrum / (4 * np.pi))
+    rms = sphere.fill(sky_uk)[0][survey.mask].std(dtype=np.float64)
+    if 1 / _GROSS_RMS_RATIO < rms / expected < _GROSS_RMS_RATIO:
+        return None
+    return (
+        f"it has an rms of {rms:.3g} µK outside the mask, where {expected:.3g} is expected. The "
+        "unit is the likely cause: check it, and that the map is not blank."
+    )
+
+
+def wrong_spectrum(setup: Setup, simulator: Simulator, sky_uk: np.ndarray) -> str | None:
+    """Say if a (fields, npix) map's unit or spectrum is plainly wrong, from the first few skies."""
+    analyser = Analyser(setup.survey, {})
+    if problem := wrong_unit(analyser.sphere, sky_uk):
+        return problem
+    model, own = PowerModel(setup), analyser(Realisation(sky_uk))
+    few = join([analyser(simulator.realise(GAUSSIAN, index)) for index in range(FIRST_SKIES)])
+    if not (
+        problem := gross_mismatch(model.measured(own)[0], model.measured(few), model, setup.bound)
+    ):
+        return None
+    found, expected = (each.arrays["checks/fine_variance"].mean(axis=(0, 1)) for each in (own, few))
+    return plain_cause(sky_uk, found / np.where(expected > 0, expected, 1), model) or problem

@@ -1,0 +1,1 @@
+"""The maximum-entropy neural classifier of Casaponsa et al. (2011)."""

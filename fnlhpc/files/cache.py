@@ -1,0 +1,57 @@
+"""A disk cache of `Theory`. It only ever saves time: a run is the same without it."""
+
+import hashlib
+import io
+import os
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from fnlhpc.errors import InputError
+from fnlhpc.files.atomic import write_atomically
+from fnlhpc.theory.cosmology import Cosmology
+from fnlhpc.theory.model import Theory, compute_theory
+from fnlhpc.theory.shapes import Shape
+
+# Raise this whenever a change to the package alters what `compute_theory` returns.
+_THEORY_VERSION = 5
+
+
+def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theory:
+    """Return `compute_theory` of the same arguments, from the cache if it is there and sound."""
+    values = [float(value) for value in vars(cosmology).values()]
+    key = f"{_THEORY_VERSION} {version('camb')} {values} {lmax} {lmax_spectra}"
+    path = cache_directory() / f"theory-{hashlib.sha256(key.encode()).hexdigest()[:20]}.npz"
+    with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
+        return _load(path)
+    theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
+    arrays = {"unlensed": theory.cl_unlensed, "lensed": theory.cl_lensed}
+    for name, shape in theory.shapes.items():
+        arrays |= {f"{name} weights": shape.weights, f"{name} factors": shape.factors}
+    np.savez(archive := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+    save_if_possible(path, archive.getvalue())
+    return theory
+
+
+def cache_directory() -> Path:
+    """Return $FNLHPC_CACHE, or else the platform's cache directory for this user."""
+    return Path(os.environ.get("FNLHPC_CACHE") or user_cache_path("fnlhpc"))
+
+
+def save_if_possible(path: Path, content: bytes) -> None:
+    """Write a file of the cache, whose folder may be full or read-only."""
+    with suppress(InputError):
+        write_atomically(path, content, staging=path.parent)
+
+
+def _load(path: Path) -> Theory:
+    # The archive's checksums catch a damaged array.
+    with path.open("rb") as stream:
+        arrays = dict(np.load(stream))
+    names = [key.removesuffix(" weights") for key in arrays if key.endswith(" weights")]
+    shapes = {n: Shape(n, arrays[f"{n} weights"], arrays[f"{n} factors"]) for n in names}
+    return Theory(arrays["unlensed"], arrays["lensed"], shapes)

@@ -1,0 +1,97 @@
+"""Users' own simulations, which stand in for our simulator's."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fnlhpc.config.schema import Config
+from fnlhpc.errors import InputError
+from fnlhpc.estimators.requirements import LEAST_GAUSSIAN, LEAST_PAIRS
+from fnlhpc.files.alm import read_alm_uk
+from fnlhpc.files.patterns import expand, require_pairs
+from fnlhpc.files.sky import read_sky
+from fnlhpc.harmonics.alm import cross_spectrum
+from fnlhpc.sky.realisation import GAUSSIAN, Kind, Realisation
+from fnlhpc.sky.simulator import NOISE_MAPS, Simulator
+from fnlhpc.sky.survey import Survey
+from fnlhpc.theory.simulation import NonGaussianFactors
+
+_ALM_POWER_TOLERANCE = 0.07  # a larger mismatch would put σ off by over 10%
+
+
+def simulation_files(config: Config) -> dict[str, list[Path]]:
+    """Return the files, in order, for each key of [simulations] that names any."""
+    table = config.simulations
+    keys = table.given("maps", "noise_maps", "alm_gaussian", "alm_nongaussian")
+    files = {key: expand(getattr(table, key)) for key in keys}
+    if table.alm_gaussian:
+        require_pairs(files["alm_gaussian"], files["alm_nongaussian"])
+    return files
+
+
+def resolve_counts(config: Config) -> Config:
+    """Return the configuration with counts that the user's files can supply."""
+    table, counts = config.simulations, dict[str, int]()
+    for key, files in simulation_files(config).items():
+        count = "pairs" if key.startswith("alm") else "gaussian"
+        if count not in table.model_fields_set:
+            counts[count] = min(len(files), counts.get(count, len(files)))
+        elif (asked := getattr(table, count)) > len(files):
+            raise InputError(
+                f"simulations.{count} = {asked}, but simulations.{key} matches {len(files)} files; "
+                f"add files, or remove {count} to use them all"
+            )
+    if "gaussian" in counts and "pairs" not in table.model_fields_set:
+        spare = counts["gaussian"] - LEAST_GAUSSIAN
+        counts["pairs"] = min(counts.get("pairs", table.pairs), max(spare // 2, LEAST_PAIRS))
+    return config.model_copy(update={"simulations": table.model_copy(update=counts)})
+
+
+class OwnSimulator(Simulator):
+    """The simulator of a configuration, which reads whatever [simulations] has files for."""
+
+    def __init__(
+        self, survey: Survey, factors: Mapping[str, NonGaussianFactors], config: Config
+    ) -> None:
+        super().__init__(survey, factors, config.seed)
+        self._config, self._files = config, simulation_files(config)
+
+    def realise(self, kind: Kind, index: int, *, nthreads: int = 1) -> Realisation:
+        if kind != GAUSSIAN or "maps" not in self._files:
+            return super().realise(kind, index, nthreads=nthreads)
+        sky = self._read("maps", index)
+        return Realisation(
+            sky + self._read("noise_maps", index) if "noise_maps" in self._files else sky
+        )
+
+    def observe(
+        self, alm: np.ndarray | None, noise: tuple[str, int] | None = None, *, nthreads: int = 1
+    ) -> np.ndarray:
+        if noise is None or "noise_maps" not in self._files:
+            return super().observe(alm, noise, nthreads=nthreads)
+        return super().observe(alm, nthreads=nthreads) + self._read("noise_maps", noise[1])
+
+    def noise_maps(self, count: int = NOISE_MAPS) -> Iterator[np.ndarray]:
+        return super().noise_maps(min(count, len(self._files.get("noise_maps", ())) or count))
+
+    def given_alm(self, kind: Kind, index: int) -> Realisation | None:
+        if not (kind.has_parts and kind.is_for_training and "alm_gaussian" in self._files):
+            return super().given_alm(kind, index)
+        lmax, t_cmb_k = self.survey.lmax, self._config.cosmology.parameters.t_cmb_k
+        paths = [self._files[key][index] for key in ("alm_gaussian", "alm_nongaussian")]
+        gaussian, part = (read_alm_uk(path, lmax=lmax, t_cmb_k=t_cmb_k) for path in paths)
+        modes, cl = 2 * np.arange(2, lmax + 1) + 1, self.survey.signal_cl[2 : lmax + 1, 0, 0]
+        ratio = np.average(cross_spectrum(gaussian, gaussian)[2:] / cl, weights=modes)
+        if abs(ratio - 1) > _ALM_POWER_TOLERANCE + 6 * np.sqrt(2 / modes.sum()):
+            raise InputError(
+                f"{paths[0]}: its power is {ratio:.3g} times the run's. Set [cosmology] to the one "
+                "these a_lm were made with, and check that alm_gaussian names the Gaussian parts."
+            )
+        return Realisation(gaussian[None], {"local": part[None]})
+
+    def _read(self, key: str, index: int) -> np.ndarray:
+        table, path = self._config.simulations, self._files[key][index % len(self._files[key])]
+        return read_sky(
+            path, self.survey, table.unit, table.ordering, prefix="simulations."
+        ).values_uk

@@ -1,0 +1,80 @@
+"""The last stage: write the figures, the tables and, last, the page."""
+
+import math
+
+import numpy as np
+
+from fnlhpc.config.load import dump_config
+from fnlhpc.diagnostics.checks import MismatchError
+from fnlhpc.errors import InputError
+from fnlhpc.estimators.architecture import learning_curve
+from fnlhpc.files.sky import ObservedMap, read_template
+from fnlhpc.pipeline.estimate import measure
+from fnlhpc.progress import announce
+from fnlhpc.store.run import Run
+
+# What may differ between processors, and between numbers of ranks.
+_ROUNDING_IN_SIGMA, _ROUNDING_IN_POWER = 0.02, 0.02
+
+
+def report(run: Run, *, is_fresh: bool = False) -> None:
+    """Write the report of a trained run. `is_fresh` says that `run` has just measured its map."""
+    comm, directory = run.comm, run.directory
+    if not is_fresh:
+        comm.on_root(lambda: _require_own_results(run))
+    announce("Writing the report", comm=comm)
+    if not comm.on_root(lambda: run.stored_lines(directory.learning_curve)):
+        run.share("setup", "simulations", "training_id")
+        curves = {name: list(learning_curve(run.untrained(name), comm)) for name in run.setup.banks}
+        stored = {"training": run.training_id, "wavelets": curves}
+        comm.on_root(lambda: directory.write_json(directory.learning_curve, stored))
+
+    def write() -> None:
+        from fnlhpc.report.page import build_report  # matplotlib, on root alone
+
+        directory.write_report(*build_report(run, directory.write_config(dump_config(run.config))))
+
+    comm.on_root(write)
+
+
+def _require_own_results(run: Run) -> None:
+    """Refuse to show a configuration, a map or a template under the results of another."""
+    directory, config = run.directory, run.config
+    fix = f"Run `fnlhpc train CONFIG --out {directory.path}` first."
+    for path in (directory.models, directory.results):
+        if not path.is_file():
+            raise InputError(f"{path} does not exist, so there is nothing to report. {fix}")
+    if dump_config(run.trained_config) != dump_config(config):
+        raise InputError(f"The results in {directory.path} are from another configuration. {fix}")
+    template, stored, changed = (
+        read_template(config, run.setup.survey),
+        run.models.template_uk,
+        None,
+    )
+    if template is not None and stored is not None and not np.allclose(template, stored):
+        changed = str(config.contaminants.template)
+    elif run.observed and not _gives_the_results(run, run.observed):
+        changed = run.observed.source
+    if changed:
+        raise InputError(
+            f"The results in {directory.path} are not those of the present {changed}, which has "
+            f"changed since. {fix}"
+        )
+
+
+def _gives_the_results(run: Run, sky: ObservedMap) -> bool:
+    """Measure the map again. It is the one that is then drawn, so it cannot change in between."""
+    stored, entries = run.results, run.results.estimators
+    subtracted = any(entry.shifts.lensing_isw.subtracted for entry in entries.values())
+    try:
+        found = measure(run, sky, lensing_isw=subtracted)
+    except MismatchError as error:
+        found = {"map": None, "checks": error.checks, "estimators": {}}  # type: ignore[assignment]
+    if bool(found["map"]) != bool(stored.map) or not (found["checks"] and stored.checks):
+        return not (found["map"] or stored.map or found["checks"] or stored.checks)
+    now, then = (each["checks"]["scales"]["details"]["ratio"] for each in (found, stored))
+    return np.allclose(now, then, rtol=_ROUNDING_IN_POWER) and all(
+        math.isclose(entry.fnl_raw, entries[name].fnl_raw, abs_tol=_ROUNDING_IN_SIGMA * entry.sigma)
+        for name, entry in found["estimators"].items()
+        if None not in (entry.fnl_raw, entries[name].fnl_raw)
+    )

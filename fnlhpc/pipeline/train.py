@@ -1,0 +1,78 @@
+"""The third stage: train the estimators, and measure the channels' map."""
+
+from contextlib import suppress
+
+from fnlhpc.cluster.scheduler import gather
+from fnlhpc.config.load import dump_config
+from fnlhpc.diagnostics.checks import MismatchError
+from fnlhpc.diagnostics.shifts import simulate_source_means
+from fnlhpc.errors import InputError
+from fnlhpc.estimators.calibration import NO_RESPONSE, NoResponseError
+from fnlhpc.estimators.estimator import Method
+from fnlhpc.files.digests import file_digests
+from fnlhpc.files.sky import read_template
+from fnlhpc.pipeline.estimate import describe, measure
+from fnlhpc.progress import Progress
+from fnlhpc.result import Result
+from fnlhpc.store.run import Run, training_key
+from fnlhpc.store.schema import Models, models_tree
+
+Methods = dict[str, dict[str, Method]]
+
+
+def train(run: Run) -> Result:
+    """Gather the statistics, train unless nothing has changed, and write the results."""
+    config, comm = run.config, run.comm
+    gather(run.directory, config.simulations.counts, comm=comm)
+    run.share("setup", "simulations")
+    methods = comm.on_root(lambda: _still_valid(run)) or _train_methods(run)
+    without_theory = {name: bank for name, bank in run.setup.banks.items() if not bank.has_theory}
+    sources = {}
+    if without_theory and config.contaminants.point_sources is not None:
+        sources = simulate_source_means(run.simulator, without_theory, comm)
+
+    def store() -> Result:
+        paths = [channel.map for channel in config.channel if channel.map]
+        names = list(map(str, paths))
+        digests = dict(zip(names, file_digests(paths, listed_as=", ".join(names)), strict=True))
+        template = read_template(config, run.setup.survey)
+        run.models = Models(dump_config(config), methods, template, sources, digests)
+        return _write_results(run)
+
+    return comm.on_root(store)
+
+
+def _still_valid(run: Run) -> Methods | None:
+    with suppress(InputError):
+        if training_key(run.trained_config) == training_key(run.config):
+            return run.models.methods
+    return None
+
+
+def _train_methods(run: Run) -> Methods:
+    """Train each estimator that responds to f_NL. It is an error only if none does."""
+    methods = {}
+    with Progress("Training", len(run.setup.banks), comm=run.comm) as progress:
+        for done, bank in enumerate(run.setup.banks, start=1):
+            if trained := run.untrained(bank).train(run.comm):
+                methods[bank] = trained
+            progress.update(done)
+    if not methods:
+        raise NoResponseError(NO_RESPONSE)
+    return methods
+
+
+def _write_results(run: Run) -> Result:
+    """A map that fails the checks leaves the figures that say why, and no f_NL."""
+    directory, sky = run.directory, run.observed  # read before anything is removed
+    directory.remove_results()
+    with directory.create(directory.models, models_tree(run.models, run.setup.shape)):
+        pass
+    directory.write_config(run.models.config_toml)
+    try:
+        results = measure(run, sky) if sky else describe(run)
+    except MismatchError as error:
+        directory.write_json(directory.results, describe(run) | {"checks": error.checks})
+        raise
+    directory.write_json(directory.results, results)
+    return results

@@ -1,0 +1,165 @@
+"""Any bank of isotropic filters. Its maps are streamed, so that no whole wavelet map exists."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from fnlhpc.harmonics.bands import as_filters, open_band, split_into_bands, synthesize_blocks
+from fnlhpc.harmonics.transforms import as_source, synthesis
+from fnlhpc.kernels import load_kernel, thread_map
+from fnlhpc.sky.realisation import Realisation
+from fnlhpc.sky.simulator import Simulator
+from fnlhpc.sky.survey import Survey
+from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean
+from fnlhpc.theory.shapes import Shape
+from fnlhpc.wavelets.banks.bank import Bank, spread_over
+from fnlhpc.wavelets.sphere import MaskedSphere
+from fnlhpc.wavelets.statistics import Statistics, moments
+
+SECONDS_PER_MAP = 0.0145  # on one thread, at nside 512 and lmax 1024
+_USUAL_MAPS = 15
+
+
+class IsotropicBank(Bank):
+    """A bank whose wavelet maps are the sky times windows over l. A subclass gives the `windows`.
+
+    Theory then has the statistics' mean and covariance, and the kernels do the rest.
+    """
+
+    has_theory = True
+
+    @classmethod
+    @abstractmethod
+    def windows(cls, survey: Survey, shapes: list[Shape], **options: Any) -> np.ndarray:
+        """Return the windows that apply to the observed map.
+
+        Parameters
+        ----------
+        survey : Survey
+        shapes : list of Shape
+            Those that are to be measured.
+        **options
+            The keys of [analysis] that start with the bank's name, without that prefix.
+
+        Returns
+        -------
+        (maps, fields, lmax + 1) ndarray
+            Zero below lmin, and none zero everywhere.
+        """
+
+    @classmethod
+    def design(cls, simulator: Simulator, shapes: dict[str, Shape], **options: Any) -> Self:
+        survey = simulator.survey
+        windows = cls.windows(survey, [shapes[name] for name in simulator.factors], **options)
+        spectra, beam = survey.weighting_covariance, survey.beam[:, : survey.lmax + 1]
+        modes = (2 * np.arange(survey.lmax + 1) + 1) / (4 * np.pi)
+        noise = np.tensordot(windows * modes * survey.uneven_noise[0], windows, ((1, 2), (1, 2)))
+        return cls(
+            {"windows": windows},
+            triples=all_triples(len(windows)),
+            linear_term=_linear_term(noise),
+            sigma=np.sqrt(np.einsum("nfl,lfg,ngl->n", windows * modes, spectra, windows)),
+            means={name: statistic_mean(shape, windows * beam) for name, shape in shapes.items()},
+            covariance=statistic_covariance(windows, spectra) / survey.f_sky,
+        )
+
+    @classmethod
+    def unnormalised(cls, survey: Survey, *, is_cut: bool, **options: Any) -> Self:
+        windows = cls.windows(survey, [], **options)
+        triples, maps = all_triples(len(windows)), len(windows)
+        return cls({"windows": windows}, triples, np.zeros((len(triples), maps)), np.ones(maps))
+
+    @classmethod
+    def size(cls, **options: Any) -> tuple[int, float]:
+        return _USUAL_MAPS, _USUAL_MAPS * SECONDS_PER_MAP
+
+    def measure(
+        self,
+        sphere: MaskedSphere,
+        maps: Realisation,
+        alm: Realisation,
+        mixtures: np.ndarray,
+        *,
+        nthreads: int = 1,
+    ) -> Statistics:
+        plan, kept = sphere.plan, sphere.table(_kept_columns)
+        filters = as_filters(self.filters["windows"][:, 0], plan.lmax)
+        sources = [(as_source(plan, temperature), filters) for (temperature,) in alm.terms]
+        count, shares = len(sources) * len(filters), mixtures.astype(np.float32)
+        sum_triples = load_kernel("cubic").sum_triples
+
+        def band_sums(blocks: range) -> np.ndarray:
+            with open_band(plan, blocks, count) as band:
+                done = synthesize_blocks(band, sources)
+                return np.sum([sum_triples(band.columns, shares, *kept[b]) for b in done], axis=0)
+
+        bands = [b for b in split_into_bands(plan, count) if any(kept[i][0].size for i in b)]
+        sums = np.sum(list(thread_map(band_sums, bands, nthreads=nthreads)), axis=0)
+        return _centre(sums, len(filters))
+
+    def wavelet_maps(
+        self, sphere: MaskedSphere, maps: np.ndarray, alm: np.ndarray, count: int
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        windows = self.filters["windows"][:, 0]
+        for index, title in self.titles(count).items():
+            yield title, synthesis(sphere.plan, alm[0], windows[index : index + 1])[0]
+
+    def titles(self, count: int) -> dict[int, str]:
+        """Return the titles of up to `count` windows to draw, by their place in the bank."""
+        maps = len(self.sigma)
+        return {index: f"filter {index + 1} of {maps}" for index in spread_over(maps, count)}
+
+
+def _kept_columns(sphere: MaskedSphere) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Return each block's columns that hold a kept pixel, with their weights and noise pattern."""
+    plan, survey, tile = sphere.plan, sphere.survey, load_kernel("cubic").TILE_COLUMNS
+    weights = survey.mask.astype(np.float32)
+    pattern = np.ascontiguousarray(np.broadcast_to(survey.uneven_noise[1][0], weights.shape))
+
+    def arranged(values: np.ndarray, block: int) -> np.ndarray:
+        pixels = np.empty((plan.blocks[block].positions, 2, plan.lanes), np.float32)
+        plan.rings.copy_from_map(values, plan.starts[block], plan.lengths[block], pixels)
+        return pixels.reshape(-1, plan.lanes)
+
+    def kept(block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        block_weights = arranged(weights, block)
+        live = np.flatnonzero(block_weights.any(axis=1))
+        columns = np.pad(live, (0, -live.size % tile)).astype(np.intc)
+        column_weights = block_weights[columns]
+        column_weights[live.size :] = 0
+        return columns, column_weights, arranged(pattern, block)[columns]
+
+    return [kept(block) for block in range(len(plan.blocks))]
+
+
+def _centre(sums: np.ndarray, maps: int) -> Statistics:
+    """Turn the kernel's raw sums into moments about the mean."""
+    triples = all_triples(maps + 1)
+    i, j, k = triples[np.lexsort((triples[:, 2], triples[:, 0], triples[:, 1]))].T
+    total_weight = sums[:, len(triples) - 1, None]
+    raw = np.zeros((len(sums), maps + 1, maps + 1, maps + 1))
+    raw[:, i, j, k] = sums[:, : len(triples)] / total_weight
+    second, mean = raw[..., maps], raw[:, :maps, maps, maps]
+
+    i, j, k = all_triples(maps).T
+    cubic = raw[:, i, j, k] + 2 * mean[:, i] * mean[:, j] * mean[:, k]
+    cubic -= mean[:, i] * second[:, j, k] + mean[:, j] * second[:, i, k]
+    cubic -= mean[:, k] * second[:, i, j]
+    variance = np.diagonal(second, axis1=1, axis2=2)[:, :maps] - mean**2
+    return moments(cubic, variance, sums[:, len(triples) :] / total_weight)
+
+
+def _linear_term(noise: np.ndarray) -> np.ndarray:
+    """Return the matrix that takes X to n_ij X_k + n_ik X_j + n_jk X_i.
+
+    n is the (maps, maps) covariance from the noise that follows the pattern, and X_k is the mean of
+    map k times that pattern.
+    """
+    triples = all_triples(len(noise))
+    matrix = np.zeros((len(triples), len(noise)))
+    for turn in range(3):
+        i, j, k = np.roll(triples, turn, axis=1).T
+        matrix[np.arange(len(triples)), k] += noise[i, j]
+    return matrix

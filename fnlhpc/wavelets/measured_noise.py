@@ -1,0 +1,33 @@
+"""The noise model of users' own noise maps."""
+
+import numpy as np
+from ducc0.healpix import Healpix_Base
+
+from fnlhpc.harmonics.alm import cross_spectrum
+from fnlhpc.harmonics.plan import healpix_plan
+from fnlhpc.harmonics.transforms import analysis
+from fnlhpc.sky.simulator import Simulator
+from fnlhpc.wavelets import healpix
+
+_PATTERN_NSIDE = 64
+
+
+def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (fields, lmax + 1) N_l of a simulator's noise, and its (fields, npix) pattern.
+
+    The noise maps must be zero under the mask. The pattern is the variance of the finest scale,
+    which is taken to modulate every scale alike.
+    """
+    survey = simulator.survey
+    nside, coarse = survey.nside, min(_PATTERN_NSIDE, survey.nside // 4)
+    plan, pyramid = (
+        healpix_plan(nside, survey.lmax),
+        healpix.plan_pyramid(survey.mask, nside, levels=1),
+    )
+    spectra, variances = [], []
+    for (noise,) in simulator.noise_maps():
+        alm = analysis(plan, noise)
+        spectra.append(cross_spectrum(alm, alm) / survey.f_sky)
+        variances.append(healpix.fine_variance(pyramid, noise, nside_out=coarse))
+    cells = Healpix_Base(nside, "RING").ring2nest(np.arange(survey.npix)) // (nside // coarse) ** 2
+    return np.mean(spectra, axis=0)[None], np.array(variances, np.float32).mean(axis=0)[None, cells]
