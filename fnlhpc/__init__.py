@@ -1,7 +1,7 @@
 """Measure primordial non-Gaussianity, f_NL, in maps of the cosmic microwave background.
 
 `run` does a whole analysis from a configuration, and `forecast` says what to expect of it. `load`
-opens a finished run to measure other maps, and `figures` draws it. All return or take a `Result`.
+opens a finished run to measure other maps, and `figures` draws it. Answers come as a `Result`.
 `MockSkies`, `WaveletStatistics` and `Classifier` are the parts on their own.
 """
 

@@ -1,3 +1,4 @@
+from . import figures as figures
 from .api.classifier import Classifier as Classifier
 from .api.stages import load as load
 from .api.stages import run as run
@@ -12,7 +13,6 @@ from .pipeline.estimate import TrainedRun as TrainedRun
 from .pipeline.forecast import forecast as forecast
 from .pipeline.mock import MockSkies as MockSkies
 from .pipeline.mock import mock as mock
-from .report import figures as figures
 from .result import Result as Result
 
 __version__: str

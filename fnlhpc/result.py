@@ -14,13 +14,16 @@ class Result(dict[str, Any]):
 
     It is a dictionary, laid out as the command's JSON is. Each key also reads as an attribute, at
     any depth, and so does each key of the headline estimator: `result.fnl`, `result.sigma` and
-    `result.interval95` are those of `result["estimators"][result["headline"]]`.
+    `result.interval95` are those of `result["estimators"][result["headline"]]`. The
+    repr gives `sigma_at_fnl`, the error bar at the estimate; `sigma` is that at f_NL = 0.
 
     Parameters
     ----------
     *entries, **named
         As for `dict`. Any dictionaries inside become results too.
     """
+
+    __slots__ = ()  # an attribute that was set would hide its key
 
     def __init__(self, *entries: Any, **named: Any) -> None:
         super().__init__({key: _wrapped(value) for key, value in dict(*entries, **named).items()})
@@ -29,7 +32,8 @@ class Result(dict[str, Any]):
         for entries in (self, self._headline()):
             if name in entries:
                 return entries[name]
-        raise AttributeError(f"the result has no {name!r}; it has {', '.join(self)}")
+        reason = self.get("refused") or f"it has {', '.join(self)}"
+        raise AttributeError(f"the result has no {name!r}: {reason}")
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self, *self._headline()]
@@ -41,7 +45,7 @@ class Result(dict[str, Any]):
         return f"Result({', '.join(shown)})"
 
     def _headline(self) -> Mapping[str, Any]:
-        return self["estimators"][self["headline"]] if "headline" in self else {}
+        return self.get("estimators", {}).get(self.get("headline"), {})
 
 
 def answer(entry: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from fnlhpc.config.schema import Config
 from fnlhpc.config.values import Count
 from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.errors import InputError
-from fnlhpc.files.arrays import Files, without_arrays
+from fnlhpc.files.arrays import Arrays
 from fnlhpc.files.simulations import resolve_counts
 from fnlhpc.pipeline.estimate import TrainedRun
 from fnlhpc.pipeline.report import report as report_stage
@@ -38,7 +38,10 @@ def run(config: Configuration, out: PathLike, *, threads: Threads | None = None)
     ----------
     config : path, str or dict
         A TOML file, a preset's name, or a dictionary of the same tables. In a dictionary, an array
-        may stand wherever a file is named; the run keeps a copy.
+        may stand wherever a file is named, and the run keeps a copy. A map is (npix,), and RING
+        unless its ordering key says otherwise; a beam or noise spectrum starts at l = 0; maps and
+        a_lm under [simulations] have a row for each sky. Maps need their unit key, N_l is in µK²,
+        and a_lm are of ΔT/T.
     out : path
         The run directory: new, empty, or this run's from before.
     threads : int, optional
@@ -193,9 +196,11 @@ def _opened(
     """Refuse what can be refused before anything is written."""
     comm = mpi.world()
     nthreads = thread_count(comm, threads)
-    config = comm.on_root(lambda: _resolved(source, RunDirectory(Path(out)), wait))
-    check_memory(comm.on_root(lambda: estimate_resources(config)), comm=comm, nthreads=nthreads)
-    with threadpool_limits(nthreads):
+    directory = RunDirectory(Path(out))
+    arrays = Arrays(source, directory.inputs)
+    with arrays.in_messages(), threadpool_limits(nthreads):
+        config = comm.on_root(lambda: _resolved(arrays, directory, wait))
+        check_memory(comm.on_root(lambda: estimate_resources(config)), comm=comm, nthreads=nthreads)
         job = Run(out, config, comm, nthreads)
         job.share("fingerprint")
         yield job
@@ -210,13 +215,11 @@ def _started(source: Configuration, out: PathLike, threads: Threads | None) -> I
             yield job
 
 
-def _resolved(source: Configuration, directory: RunDirectory, wait: bool) -> Config:
+def _resolved(arrays: Arrays, directory: RunDirectory, wait: bool) -> Config:
     """Return the configuration, with the run's own defaults and with its arrays stored as files."""
-    arrays: Files = {}
-    tables = without_arrays(source, directory.inputs.absolute(), arrays)
-    config = load_config(tables, stored_defaults(directory))
-    if missing := [path for path in arrays if not path.exists()]:
+    config = load_config(arrays.tables, stored_defaults(directory))
+    if missing := [path for path in arrays.files if not path.exists()]:
         with directory.lock(wait=wait):
             for path in missing:
-                directory.write(path, arrays[path]())
+                directory.write(path, arrays.files[path]())
     return resolve_counts(config)

@@ -3,7 +3,7 @@
 import inspect
 import os
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from numbers import Real
 from typing import Annotated, Any, ParamSpec, TypeVar
@@ -96,10 +96,12 @@ def _skies(value: Any) -> Any:
     """Return one map, or a list of them. Three rows of an array are one map's I, Q and U."""
     if isinstance(value, str | os.PathLike):
         return _path(value)
-    is_list = isinstance(value, list | tuple) and not any(isinstance(v, Real) for v in value[:1])
-    if is_list or ((value := _array(value)).ndim == 2 and len(value) not in (1, 3)):
+    if isinstance(value, Iterator):
+        value = list(value)
+    if isinstance(value, list | tuple) and not any(isinstance(v, Real) for v in value[:1]):
         return [_path(v) if isinstance(v, str | os.PathLike) else _array(v) for v in value]
-    return value
+    array = _array(value)
+    return array if array.shape[:-1] in ((), (1,), (3,)) else list(array)
 
 
 def finite_array(value: Any) -> np.ndarray:

@@ -3,11 +3,10 @@
 import glob
 import hashlib
 import io
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from fnlhpc.errors import InputError
 from fnlhpc.files.atomic import write_atomically
 from fnlhpc.files.grid import nside_of
 from fnlhpc.harmonics.alm import alm_lmax, alm_size, multipoles, orders
-
-Files = dict[Path, Callable[[], bytes]]
 
 # For each key that names a file: what it holds, and the key beside it that gives its ordering.
 _KEYS = {
@@ -38,48 +35,91 @@ _SHAPES = {
     "maps": "(skies, 12 nside²)",
     "a_lm": "(skies, n), in healpy's order",
 }
+# An array has no header and no columns to correct.
+_WORDING = {
+    "the header has no": "it has no",
+    "it is labelled": "it is taken as",
+    "orrect the header's ORDERING, or": "orrect",
+    "give the file": "give the array",
+    "to a file that has it": "to an array or a file",
+    "the file's unit": "its unit",
+    "its header or ": "",
+    "state their unit in TUNIT2, or ": "",
+    ", or set sky.mask_column": "",
+}
 
 
-def without_arrays(tables: Any, folder: Path, files: Files) -> Any:
-    """Return tables as a TOML file would give them, adding to `files` those that they now name."""
-    if isinstance(tables, np.generic | np.ndarray):
-        return tables.tolist()
-    if isinstance(tables, list | tuple | range):
-        return [without_arrays(entry, folder, files) for entry in tables]
-    if not isinstance(tables, Mapping):
-        return tables
-    return {
-        key: _as_files(key, value, tables, folder, files)
-        if key in _KEYS and isinstance(value, np.ndarray | list | tuple)
-        else without_arrays(value, folder, files)
-        for key, value in tables.items()
-    }
+class Arrays:
+    """The arrays in a configuration, as files in a folder. Making this writes nothing.
 
+    Attributes
+    ----------
+    tables : the configuration as a TOML file would give it, with the files' names
+    files : by path, a function that returns the file's content
+    """
 
-def scratch_config(source: ConfigSource) -> tuple[Config, TemporaryDirectory[str]]:
-    """Return a configuration, and the folder that holds its arrays for as long as it is kept."""
-    scratch, files = TemporaryDirectory(), Files()
-    config = load_config(without_arrays(source, Path(scratch.name), files))
-    for path, content in files.items():
-        write_atomically(path, content(), staging=path.parent)
-    return config, scratch
+    def __init__(self, source: ConfigSource, folder: str | Path) -> None:
+        self.files: dict[Path, Callable[[], bytes]] = {}
+        self._folder, self._names = Path(folder).resolve(), dict[str, str]()
+        self.tables = self._replaced(source, "")
 
+    def config(self) -> Config:
+        """Write the files, into a folder that nothing else uses, and return the configuration."""
+        config = load_config(self.tables)
+        for path, content in self.files.items():
+            write_atomically(path, content(), staging=self._folder)
+        return config
 
-def _as_files(key: str, value: Any, table: Mapping[str, Any], folder: Path, files: Files) -> str:
-    kind, ordering_key = _KEYS[key]
-    rows, is_stack = _rows(key, value, kind), kind in ("maps", "a_lm")
-    ordering = str(table.get(ordering_key) or "RING")
-    digest = hashlib.sha256(f"{ordering} {rows.dtype} {rows.shape}".encode())
-    digest.update(rows.data)
-    stem = folder / f"{key}-{digest.hexdigest()[:16]}"
-    if is_stack:
-        files |= {
-            stem / f"{n}.fits": partial(_content, kind, row, ordering) for n, row in enumerate(rows)
-        }
-        return f"{glob.escape(str(stem))}/*.fits"
-    path = stem.with_suffix(".txt" if kind == "curve" else ".fits")
-    files[path] = partial(_content, kind, rows, ordering)
-    return str(path)
+    @contextmanager
+    def in_messages(self) -> Iterator[None]:
+        """Make a refusal speak of the array that the user gave, and not of its file."""
+        try:
+            yield
+        except InputError as error:
+            message = str(error)
+            for path, name in self._names.items():
+                message = message.replace(path, name)
+            if message.startswith("the array"):
+                for of_a_file, of_an_array in _WORDING.items():
+                    message = message.replace(of_a_file, of_an_array)
+            error.args = (message,)
+            raise
+
+    def _replaced(self, value: Any, key: str) -> Any:
+        """Return the value of a dotted key in plain Python, with files in place of arrays."""
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if isinstance(value, list | tuple | range):
+            return [self._replaced(entry, f"{key}[{n}]") for n, entry in enumerate(value, start=1)]
+        if not isinstance(value, Mapping):
+            return value
+        table = {}
+        for name, entry in value.items():
+            dotted = f"{key}.{name}".lstrip(".")
+            if name in _KEYS and isinstance(entry, np.ndarray | list | tuple):
+                table[name] = self._as_files(entry, dotted, value)
+            else:
+                table[name] = self._replaced(entry, dotted)
+        return table
+
+    def _as_files(self, array: Any, key: str, table: Mapping[str, Any]) -> str:
+        """Return an array's file or pattern. It is named by content, so a run finds it again."""
+        name = key.rpartition(".")[2]
+        kind, ordering_key = _KEYS[name]
+        rows, ordering = _rows(key, array, kind), str(table.get(ordering_key) or "RING")
+        digest = hashlib.sha256(f"{ordering} {rows.dtype} {rows.shape}".encode())
+        digest.update(rows.data)
+        stem = self._folder / f"{name}-{digest.hexdigest()[:16]}"
+        if rows.ndim == 1:
+            source = stem.with_suffix(".txt" if kind == "curve" else ".fits")
+            self.files[source] = partial(_content, kind, rows, ordering)
+        else:
+            source = Path(glob.escape(str(stem)), "*.fits")
+            for n, row in enumerate(rows):
+                self.files[stem / f"{n}.fits"] = partial(_content, kind, row, ordering)
+                self._names[str(stem / f"{n}.fits")] = f"the array {key}[{n}]"
+        self._names[str(source)] = f"the array {key}"
+        return str(source)
 
 
 def _rows(key: str, value: Any, kind: str) -> np.ndarray:

@@ -46,18 +46,19 @@ def _gaussian_estimates(run: Run) -> dict[str, np.ndarray]:
         f"{bank}/{name}": method.calibration.gaussian[1]
         for bank, methods in run.models.methods.items()
         for name, method in methods.items()
+        if f"{bank}/{name}" in run.results.estimators
     }
 
 
 def _require_shared_skies(first: Config, second: Config) -> None:
     def skies(config: Config) -> dict[str, Any]:
         table = config.simulations
+        lent = table.pairs if table.has_own_maps else 0
         return {
             "seed": config.seed,
             "use of simulations.test_gaussian": table.test_gaussian > 0,
             "use of simulations.maps": table.maps is not None,
-            "simulations.pairs, which take one of your own maps each": table.pairs
-            * table.has_own_maps,
+            "simulations.pairs, which take one of your own maps each": lent,
         }
 
     for (key, one), other in zip(skies(first).items(), skies(second).values(), strict=True):

@@ -1,15 +1,13 @@
-"""A trained run, applied to maps. Nothing here writes to its directory."""
+"""From a map to its result: read it, analyse it, check it and estimate. Nothing is written."""
 
 import os
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from fnlhpc import contaminants
 from fnlhpc.config.arguments import Skies, checked
-from fnlhpc.config.lensing import subtracts_lensing
 from fnlhpc.config.values import Ordering, Unit
-from fnlhpc.diagnostics import shifts
 from fnlhpc.diagnostics.checks import MismatchError, explain_failure
 from fnlhpc.diagnostics.preflight import wrong_unit
 from fnlhpc.errors import InputError
@@ -22,14 +20,21 @@ from fnlhpc.sky.realisation import Realisation
 from fnlhpc.store.run import Run
 from fnlhpc.wavelets.statistics import Statistics
 
-Means = dict[str, np.ndarray]
-
 _FROM_THE_MAP = ("fnl", "fnl_error", "fnl_raw", "interval68", "interval95", "sigma_at_fnl")
-_TOO_BRIGHT = "contaminants.template is too bright to leave a measurable sky; check its unit"
 
 
 class TrainedRun(Run):
     """The estimators of a run directory, ready for any map of the same survey. `load` makes one.
+
+    Parameters
+    ----------
+    path : path
+        The run directory.
+    config : Config, optional
+        By default, the one that it was trained under.
+    comm : Communicator, optional
+        By default, this process alone.
+    nthreads : int, optional
 
     Attributes
     ----------
@@ -89,51 +94,30 @@ class TrainedRun(Run):
             try:
                 return one(source)
             except InputError as error:
-                return Result(
-                    map=source if isinstance(source, str) else "array", refused=str(error)
-                )
+                name = source if isinstance(source, str) else "array"
+                return Result(map=name, refused=str(error))
 
         return list(map(one_of_many, sky)) if isinstance(sky, list) else one(sky)
 
 
 def measure(run: Run, sky: ObservedMap, *, lensing_isw: bool | None = None) -> Result:
     """Return the results for a map that has been read, or raise if it fails the checks."""
-    subtracted = _to_subtract(run, sky, lensing_isw)
+    mean = contaminants.mean_to_subtract(run, sky)
+    lensing = contaminants.lensing_to_subtract(run, sky, lensing_isw)
     if problem := wrong_unit(run.analyser.sphere, sky.values_uk):
         raise MismatchError(f"{sky.source} does not match the simulations: {problem}")
-    statistics = _analyse(run, sky.values_uk, subtracted[:-1])
+
+    statistics = run.analyser(Realisation(sky.values_uk), nthreads=run.nthreads).less(mean)
     checks = _check(run, statistics, sky)
-    results = describe(run, statistics)
-    results.update(map=sky.source, checks=Result(checks))
-    template = run.models.template_uk
-    cleaned = None if template is None else _analyse(run, sky.values_uk - template, subtracted)
-    statistics = statistics.less(subtracted[-1])
-    for name, entry in results.estimators.items():
-        bank, method = name.split("/")
-        try:
-            found = run.estimators[bank].estimate(statistics.of(bank), method)
-        except InputError as error:
-            results.unavailable[name] = str(error)
-            continue
-        entry.update({key: _finite(values[0]) for key, values in found.items()})
-        for key, means in zip(("simulation_mean", "lensing_isw"), subtracted, strict=True):
-            if f"{bank}/cubic" in means:
-                entry.shifts[key]["subtracted"] = True
-        if cleaned:
-            entry.shifts["template"] = Result(shifts.entry(reason=_TOO_BRIGHT))
-            with suppress(InputError):
-                without = run.estimators[bank].estimate(cleaned.of(bank), method)["fnl"][0]
-                entry.shifts["template"] = Result(shifts.entry(entry.fnl - float(without)))
-    if results.unavailable.keys() >= results.estimators.keys():
-        raise MismatchError(results.unavailable[run.headline], checks)
+    results = Result(describe(run, statistics), map=sky.source, checks=checks)
+    _add_estimates(run, results, statistics.less(lensing))
+    contaminants.note_shifts(run, results, sky, mean, lensing)
     return results
 
 
 def describe(run: Run, sky: Statistics | None = None) -> Result:
     """Return the results that need no map. A map's statistics serve to fit point sources."""
-    survey, template = run.setup.survey, run.models.template_uk
-    foreground = None if template is None or sky else _analyse(run, template, ())
-    amplitude = _source_amplitude(run, sky)
+    survey, shifts = run.setup.survey, contaminants.expected_shifts(run, sky)
     estimators = {
         f"{bank}/{name}": {
             **dict.fromkeys(_FROM_THE_MAP),
@@ -141,7 +125,7 @@ def describe(run: Run, sky: Statistics | None = None) -> Result:
             "fnl_range": _finite(method.fnl_range),
             "normalisation": estimator.options.normalisation,
             "linear_term": estimator.options.linear_term,
-            "shifts": _shifts(run, bank, name, amplitude, foreground),
+            "shifts": shifts[f"{bank}/{name}"],
         }
         for bank, estimator in run.estimators.items()
         for name, method in estimator.methods.items()
@@ -159,46 +143,16 @@ def describe(run: Run, sky: Statistics | None = None) -> Result:
     )
 
 
-def _analyse(run: Run, sky_uk: np.ndarray, subtracted: tuple[Means, ...]) -> Statistics:
-    statistics = run.analyser(Realisation(sky_uk), nthreads=run.nthreads)
-    for means in subtracted:
-        statistics = statistics.less(means)
-    return statistics
-
-
-def _to_subtract(run: Run, sky: ObservedMap, asked: bool | None) -> tuple[Means, Means]:
-    """Return the third moments to take from a map: its simulations' mean, and lensing's."""
-    bank, method = run.headline.split("/")
-    estimator, banks = run.estimators[bank], run.setup.banks
-    shift = shifts.lensing_shift(estimator, method)["shift"] or 0.0
-    sigma = estimator.methods[method].calibration.sigma.value
-    is_lensed = subtracts_lensing(
-        run.config, sky.source, is_real=sky.is_real, asked=asked, shift=shift, sigma=sigma
-    )
-    lensing = {
-        f"{k}/cubic": v.means["lensing_isw"] for k, v in banks.items() if v.means and is_lensed
-    }
-    # Our mocks have the noise of users' files, but not the signal.
-    own = {} if sky.is_mock and run.config.simulations.maps else _own_means(run)
-    return {f"{name}/cubic": mean for name, mean in own.items()}, lensing
-
-
-def _own_means(run: Run) -> Means:
-    """Return, by bank, the mean of users' own maps, less any lensing-ISW: that is told apart."""
-    is_lensed, banks = bool(run.config.simulations.lensing_isw), run.setup.banks
-    return {
-        k: v - is_lensed * banks[k].means.get("lensing_isw", 0) for k, v in run.own_means.items()
-    }
-
-
 def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]:
     """Return the data checks at the map's best-fit f_NL, or raise if it fails them."""
     bank, name = run.headline.split("/")
     estimator = run.estimators[bank]
     linear = estimator.methods.get("wls", estimator.methods[name])
-    fit, fnl, growth = linear(estimator.inputs(statistics.of(bank))), 0.0, 1.0
+    fit = linear(estimator.inputs(statistics.of(bank)))
+    fnl, growth = 0.0, 1.0  # of σ, from f_NL = 0 to the best fit
     if not fit["is_saturated"][0]:
-        fnl, growth = fit["fnl"][0], max(fit["sigma_at_fnl"][0] / linear.calibration.sigma.value, 1)
+        fnl = fit["fnl"][0]
+        growth = max(fit["sigma_at_fnl"][0] / linear.calibration.sigma.value, 1)
     checks = run.checker(statistics, fnl=float(fnl), growth=float(growth))
     if not checks["passed"]:
         problem = explain_failure(checks, sky.values_uk, run.power) + doubt_own_files(run.config)
@@ -206,41 +160,17 @@ def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]
     return checks
 
 
-def _source_amplitude(run: Run, sky: Statistics | None) -> tuple[float, float] | str:
-    """Return the point sources' bispectrum and its error, or the reason that there is none."""
-    setting = run.config.contaminants.point_sources
-    if setting == "fit":
-        fitted = shifts.fit_sources(run.estimators, sky) if sky else None
-        return fitted or "fitting point sources needs a map, and a bank that theory knows"
-    return "contaminants.point_sources is not set" if setting is None else (float(setting), 0.0)
-
-
-def _shifts(
-    run: Run,
-    bank: str,
-    method: str,
-    amplitude: tuple[float, float] | str,
-    foreground: Statistics | None,
-) -> dict[str, Any]:
-    estimator = run.estimators[bank]
-    found = {"lensing_isw": shifts.lensing_shift(estimator, method)}
-    if isinstance(amplitude, str):
-        found["point_sources"] = shifts.entry(reason=amplitude)
-    else:
-        theory = estimator.bank.means
-        means = theory["point_sources"][None] if theory else run.models.source_means[bank]
-        found["point_sources"] = shifts.source_shift(estimator, method, means, amplitude)
-    found["template"] = shifts.entry(reason="contaminants.template is not set")
-    if foreground:
-        found["template"] = shifts.entry(estimator.shift(foreground.of(bank).cubic[0, 0], method))
-    if run.own_means:
-        error = (
-            estimator.methods[method].calibration.sigma.value / run.config.simulations.gaussian**0.5
-        )
-        found["simulation_mean"] = shifts.entry(
-            estimator.shift(_own_means(run)[bank], method), error=error
-        )
-    return found
+def _add_estimates(run: Run, results: Result, statistics: Statistics) -> None:
+    """Give each estimator its f_NL, or the reason that it has none. Raise if none has one."""
+    for name, entry in results.estimators.items():
+        bank, method = name.split("/")
+        try:
+            found = run.estimators[bank].estimate(statistics.of(bank), method)
+            entry.update({key: _finite(values[0]) for key, values in found.items()})
+        except InputError as error:
+            results.unavailable[name] = str(error)
+    if results.unavailable.keys() >= results.estimators.keys():
+        raise MismatchError(results.unavailable[run.headline], results.checks)
 
 
 def _finite(values: Any) -> Any:

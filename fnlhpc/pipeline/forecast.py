@@ -1,9 +1,10 @@
 """What a configuration can achieve, from theory alone."""
 
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fnlhpc.config.arguments import Configuration, checked
-from fnlhpc.files.arrays import scratch_config
+from fnlhpc.files.arrays import Arrays
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.result import Result
 from fnlhpc.theory.cubic import least_squares
@@ -28,9 +29,12 @@ def forecast(config: Configuration) -> Result:
         "lensing_isw_shift" is what lensing adds to a real sky's f_NL. "banks" has each bank's
         expected "sigma". "f_sky", "nside", "lmin" and "lmax" describe the survey.
     """
-    config, _arrays = scratch_config(config)
-    (simulator, shapes), banks = SurveyFiles(config).simulator(), config.analysis.banks
-    setup = design(simulator, shapes, {k: v for k, v in banks.items() if bank_class(k).has_theory})
+    with TemporaryDirectory() as folder, (arrays := Arrays(config, folder)).in_messages():
+        config = arrays.config()
+        banks = config.analysis.banks
+        with_theory = {k: v for k, v in banks.items() if bank_class(k).has_theory}
+        simulator, shapes = SurveyFiles(config).simulator()
+        setup = design(simulator, shapes, with_theory)
     survey, full_sky = setup.survey, setup.bound * setup.survey.f_sky**0.5
     gain = survey.gain(survey.covariance)
     overlap = fisher_product(*(shapes[k].seen_through(gain) for k in (setup.shape, "lensing_isw")))

@@ -1,6 +1,9 @@
 """Simulated observations with a known f_NL."""
 
+import shutil
+import weakref
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Annotated
 
 import numpy as np
@@ -8,7 +11,7 @@ from pydantic import Field
 
 from fnlhpc.config.arguments import Configuration, PathLike, Seed, Threads, checked
 from fnlhpc.config.values import Number
-from fnlhpc.files.arrays import scratch_config
+from fnlhpc.files.arrays import Arrays
 from fnlhpc.files.maps import require_mock_target, write_mock
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.sky.realisation import MOCK
@@ -33,12 +36,16 @@ class MockSkies:
     mask : (npix,) bool ndarray
         True where a RING pixel is kept.
     frame : str or None
+        The coordinates, if the configuration or its files state them.
     """
 
     @checked
     def __init__(self, config: Configuration, *, threads: Threads = 1) -> None:
-        config, self._arrays = scratch_config(config)
-        self._simulator, self._nthreads = SurveyFiles(config).simulator()[0], threads
+        # Noise maps are read as they are needed, so the arrays' files must last as long as this.
+        weakref.finalize(self, shutil.rmtree, folder := mkdtemp(), ignore_errors=True)
+        self._arrays, self._nthreads = Arrays(config, folder), threads
+        with self._arrays.in_messages():
+            self._simulator, _ = SurveyFiles(self._arrays.config()).simulator()
         self.mask, self.frame = self._simulator.survey.mask, self._simulator.survey.frame
 
     @checked
@@ -55,7 +62,9 @@ class MockSkies:
         G, NG : (npix,) float32 ndarray
             In µK. The noise is in G.
         """
-        (gaussian,), (part,) = self._simulator.realise(MOCK, seed, nthreads=self._nthreads).terms
+        with self._arrays.in_messages():
+            sky = self._simulator.realise(MOCK, seed, nthreads=self._nthreads)
+        (gaussian,), (part,) = sky.terms
         return gaussian, part
 
     @checked

@@ -76,12 +76,13 @@ def panel(
     left, right, margin = left_inch / _COLUMN_INCH, 0.96, 0.45 / height_inch
     axes = figure.add_axes((left, margin, right - left, 1 - 2 * margin))
     figure.text(0.01, 1 - 0.1 * margin, title, va="top", weight="bold", color=colour)
-    figure.text(0.01, 0.5, ylabel, rotation=90, va="center")
-    figure.text((left + right) / 2, 0.15 * margin, xlabel, ha="center")
+    axes.set_xlabel(xlabel, va="baseline")
+    axes.set_ylabel(ylabel, va="top")
+    axes.xaxis.set_label_coords((left + right) / 2, 0.15 * margin, figure.transFigure)
+    axes.yaxis.set_label_coords(0.01, 0.5, figure.transFigure)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_label_coords(0, 0)  # the empty label would otherwise measure every tick
-    axes.set_title("", y=1)  # as would the empty title
+    axes.set_title("", y=1)  # placing the empty title would otherwise measure every tick
     axes.ticklabel_format(useOffset=False)
     return axes
 

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fnlhpc.config.arguments import PathLike, checked
 from fnlhpc.errors import InputError
 from fnlhpc.estimators import architecture
 from fnlhpc.estimators.estimator import Estimator
@@ -41,13 +42,18 @@ __all__ = [
 _RESPONSE_POINTS = 13
 
 
+@checked
+def _open(run: PathLike) -> Run:
+    return Run(run)
+
+
 def _figure(draw: Callable[..., Figure]) -> Callable[..., Figure]:
     """Let a figure take a run's path too, and draw it in the house style."""
 
     @wraps(draw)
     def call(run: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Figure:
         with drawing.house_style():
-            return draw(run if isinstance(run, Run) else Run(run), *args, **kwargs)
+            return draw(run if isinstance(run, Run) else _open(run), *args, **kwargs)
 
     return call
 

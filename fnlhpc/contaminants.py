@@ -1,0 +1,123 @@
+"""What else moves a run's estimates: lensing, point sources, a template, and users' maps' mean.
+
+Each has a shift in the results. Only lensing and the mean are ever subtracted.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fnlhpc.config.lensing import subtracts_lensing
+from fnlhpc.diagnostics.shifts import entry, fit_sources, lensing_shift, source_shift
+from fnlhpc.errors import InputError
+from fnlhpc.files.sky import ObservedMap
+from fnlhpc.result import Result
+from fnlhpc.sky.realisation import Realisation
+from fnlhpc.store.run import Run
+from fnlhpc.wavelets.statistics import Statistics
+
+# Third moments by "<bank>/cubic", as `Statistics.less` takes them.
+Moments = dict[str, np.ndarray]
+
+_TOO_BRIGHT = "contaminants.template is too bright to leave a measurable sky; check its unit"
+
+
+def mean_to_subtract(run: Run, sky: ObservedMap) -> Moments:
+    """Return the mean of users' own maps, if there are any and this map shares it."""
+    if sky.is_mock and run.config.simulations.maps:  # a mock has their noise, but not their signal
+        return {}
+    return {f"{bank}/cubic": _own_mean(run, bank) for bank in run.own_means}
+
+
+def lensing_to_subtract(run: Run, sky: ObservedMap, asked: bool | None) -> Moments:
+    """Return the moments of lensing-ISW if this map has them. Where that is in doubt, refuse."""
+    bank, method = run.headline.split("/")
+    estimator = run.estimators[bank]
+    shift = lensing_shift(estimator, method)["shift"] or 0.0
+    sigma = estimator.methods[method].calibration.sigma.value
+    if not subtracts_lensing(
+        run.config, sky.source, is_real=sky.is_real, asked=asked, shift=shift, sigma=sigma
+    ):
+        return {}
+    return {f"{k}/cubic": v.means["lensing_isw"] for k, v in run.setup.banks.items() if v.means}
+
+
+def expected_shifts(run: Run, sky: Statistics | None) -> dict[str, dict[str, Any]]:
+    """Return the first-order shifts by estimator, then by contaminant.
+
+    With a map's statistics, point sources can be fitted, and the template is left to `note_shifts`.
+    """
+    amplitude, template = _source_amplitude(run, sky), run.models.template_uk
+    foreground = None
+    if template is not None and sky is None:
+        foreground = run.analyser(Realisation(template), nthreads=run.nthreads)
+    return {
+        f"{bank}/{method}": _shifts(run, bank, method, amplitude, foreground)
+        for bank, methods in run.models.methods.items()
+        for method in methods
+    }
+
+
+def note_shifts(
+    run: Run, results: Result, sky: ObservedMap, mean: Moments, lensing: Moments
+) -> None:
+    """Mark what was subtracted from a map, and give the change that removing the template makes."""
+    cleaned = None
+    if (template := run.models.template_uk) is not None:
+        cleaned = run.analyser(Realisation(sky.values_uk - template), nthreads=run.nthreads)
+        cleaned = cleaned.less(mean).less(lensing)
+    for name, found in results.estimators.items():
+        if name in results.unavailable:
+            continue
+        bank, method = name.split("/")
+        for contaminant, moments in (("simulation_mean", mean), ("lensing_isw", lensing)):
+            if f"{bank}/cubic" in moments:
+                found.shifts[contaminant]["subtracted"] = True
+        if cleaned is not None:
+            found.shifts.template.update(entry(reason=_TOO_BRIGHT))
+            with suppress(InputError):
+                (without,) = run.estimators[bank].estimate(cleaned.of(bank), method)["fnl"]
+                found.shifts.template.update(entry(found.fnl - float(without)))
+
+
+def _shifts(
+    run: Run,
+    bank: str,
+    method: str,
+    amplitude: tuple[float, float] | str,
+    foreground: Statistics | None,
+) -> dict[str, Any]:
+    estimator = run.estimators[bank]
+    found = {"lensing_isw": lensing_shift(estimator, method)}
+    if isinstance(amplitude, str):
+        found["point_sources"] = entry(reason=amplitude)
+    else:
+        theory = estimator.bank.means
+        means = theory["point_sources"][None] if theory else run.models.source_means[bank]
+        found["point_sources"] = source_shift(estimator, method, means, amplitude)
+    if foreground is None:
+        found["template"] = entry(reason="contaminants.template is not set")
+    else:
+        found["template"] = entry(estimator.shift(foreground.of(bank).cubic[0, 0], method))
+    if run.own_means:
+        sigma = estimator.methods[method].calibration.sigma.value
+        error = sigma / run.config.simulations.gaussian**0.5
+        found["simulation_mean"] = entry(estimator.shift(_own_mean(run, bank), method), error=error)
+    return found
+
+
+def _source_amplitude(run: Run, sky: Statistics | None) -> tuple[float, float] | str:
+    """Return the point sources' bispectrum and its error, or the reason that there is none."""
+    setting = run.config.contaminants.point_sources
+    if setting == "fit":
+        fitted = None if sky is None else fit_sources(run.estimators, sky)
+        return fitted or "fitting point sources needs a map, and a bank that theory knows"
+    return "contaminants.point_sources is not set" if setting is None else (float(setting), 0.0)
+
+
+def _own_mean(run: Run, bank: str) -> np.ndarray:
+    """Return the mean of users' own maps, less any lensing-ISW, which has a shift of its own."""
+    if run.config.simulations.lensing_isw:
+        return run.own_means[bank] - run.setup.banks[bank].means.get("lensing_isw", 0)
+    return run.own_means[bank]
