@@ -5,7 +5,7 @@ import glob
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -97,4 +97,7 @@ Unit = Annotated[str, _spelt(units.parse_unit, units.UNITS)]
 Ordering = Annotated[str, _spelt(conventions.parse_ordering, conventions.ORDERINGS)]
 Frame = Annotated[str, _spelt(conventions.parse_frame, conventions.FRAMES)]
 Choice = Annotated[str | int, BeforeValidator(_name_or_number)]
-Wavelet = Annotated[str, _spelt(lambda name: name if name in NAMES else None, f"one of {NAMES}")]
+if TYPE_CHECKING:  # a type checker needs the names spelt out
+    Wavelet = str
+else:
+    Wavelet = Literal[NAMES]

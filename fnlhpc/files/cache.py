@@ -52,6 +52,6 @@ def _load(path: Path) -> Theory:
     # The archive's checksums catch a damaged array.
     with path.open("rb") as stream:
         arrays = dict(np.load(stream))
-    names = [key.removesuffix(" weights") for key in arrays if key.endswith(" weights")]
+    names = [key.rpartition(" ")[0] for key in arrays if " " in key]
     shapes = {n: Shape(n, arrays[f"{n} weights"], arrays[f"{n} factors"]) for n in names}
     return Theory(arrays["unlensed"], arrays["lensed"], shapes)

@@ -66,7 +66,7 @@ def test_presets_load_from_their_printed_text_and_from_their_dump(name, tmp_path
 def test_wmap7_is_the_papers_analysis_on_other_channels():
     paper, real = load_config("paper"), load_config("wmap7")
     assert real.model_copy(update={"sky": paper.sky, "channel": paper.channel}) == paper
-    assert [paper.network.range_for(name) for name in ("smhw", "hw", "matched")] == [76, 120, None]
+    assert [paper.options(name).fnl_range for name in ("smhw", "hw", "matched")] == [76, 120, None]
 
 
 @pytest.mark.parametrize(

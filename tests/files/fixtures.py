@@ -1,11 +1,14 @@
 """Files for the tests to read, written with astropy and healpy and none of the package."""
 
+from types import SimpleNamespace
+
 import healpy as hp
 import numpy as np
 from astropy.io import fits
 
 from fnlhpc.config.load import load_config
-from fnlhpc.pipeline.inputs import load_inputs
+from fnlhpc.files.sky import read_channels, read_template
+from fnlhpc.files.survey import SurveyFiles
 
 NSIDE = 16
 NPIX = 12 * NSIDE**2
@@ -48,6 +51,13 @@ def make_config(channel=None, *, sky=None, **tables):
     channels = channel if isinstance(channel, list) else [channel or {}]
     channels = [c if "beam" in c else {"beam_fwhm_arcmin": 0, **c} for c in channels]
     return load_config({"sky": {"nside": NSIDE, **(sky or {})}, "channel": channels, **tables})
+
+
+def load_inputs(config):
+    """Read every file of a configuration, as setting up a run does."""
+    survey = SurveyFiles(config).instrument
+    sky, template_uk = read_channels(config, survey), read_template(config, survey)
+    return SimpleNamespace(survey=survey, sky=sky, template_uk=template_uk)
 
 
 def load(channel=None, **tables):

@@ -14,9 +14,7 @@ from fnlhpc.config.load import load_config
 from fnlhpc.errors import InputError
 from fnlhpc.files.alm import read_alm_uk
 from fnlhpc.files.fetch import fetch
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.sky.instrument import white_noise_variance
-from tests.files.fixtures import SKY_UK, table
+from tests.files.fixtures import SKY_UK, load_inputs, table
 
 SIGMA0_MK = {"V1": 3.319, "V2": 2.955, "W1": 5.906, "W2": 6.572, "W3": 6.941, "W4": 6.778}
 ALM, SPECTRUM = "alm_l_0001_v3.fits", "cl_wmap5_bao_sn.txt"
@@ -88,11 +86,14 @@ def test_the_wmap7_preset_loads_what_fetch_brings(server, tmp_path):
 
     nested = hp.ring2nest(512, np.arange(kept.size))
     variance = 1e6 / counts / sum(sigma**-2 for sigma in SIGMA0_MK.values())
-    assert (inputs.frame, inputs.nside, len(paths)) == ("galactic", 512, 13)
-    assert np.array_equal(inputs.instrument.mask, kept[nested])
+    survey = inputs.survey
+    assert (survey.frame, survey.nside, len(paths)) == ("galactic", 512, 13)
+    assert np.array_equal(survey.mask, kept[nested])
     assert np.allclose(inputs.sky.values_uk, (1000 * sky_mk * kept)[nested], rtol=1e-5)
-    assert np.allclose(white_noise_variance(inputs.instrument), variance[nested], rtol=1e-5)
-    assert [channel.beam[1501] > 0 for channel in inputs.instrument.channels[1:3]] == [False, True]
+    weighted = zip(survey.coadd_weights(), survey.channels, strict=True)
+    coadded = sum(weight**2 * channel.noise_variance_uk2 for weight, channel in weighted)
+    assert np.allclose(coadded, variance[nested], rtol=1e-5)
+    assert [channel.beam[0, 1501] > 0 for channel in survey.channels[1:3]] == [False, True]
     # Sibling pixels differ by the same signal everywhere, and by the six channels' co-added noise.
     steps = np.diff(hp.reorder(simulated, r2n=True).reshape(-1, 2)).ravel() ** 2
     slope = np.polyfit(variance.reshape(-1, 2).sum(axis=1, dtype=float), steps, 1)[0]

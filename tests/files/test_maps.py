@@ -1,5 +1,6 @@
 import gzip
 import tracemalloc
+from dataclasses import replace
 
 import healpy as hp
 import numpy as np
@@ -8,11 +9,11 @@ from astropy.io import fits
 
 from fnlhpc.errors import InputError
 from fnlhpc.files.maps import read_header, read_pixels, write_mock
-from fnlhpc.pipeline.inputs import read_sky
-from fnlhpc.sky.instrument import Instrument
-from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, table, write_map
+from fnlhpc.files.sky import read_sky
+from fnlhpc.sky.survey import Survey
+from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, load, table, write_map
 
-INSTRUMENT = Instrument(NSIDE, MASK, ())
+SURVEY = Survey(NSIDE, 2, 2 * NSIDE, MASK[None])
 
 
 @pytest.fixture
@@ -20,15 +21,21 @@ def path(tmp_path):
     return tmp_path / "sky.fits"
 
 
+def read(source, *, frame=None, pixel_window=True, **options):
+    survey = replace(SURVEY, frame=frame, has_pixel_window=pixel_window)
+    (values,) = read_sky(source, survey, **options).values_uk
+    return values
+
+
 def assert_is_the_sky(source, **options):
-    values = read_sky(source, INSTRUMENT, **options).values_uk
+    values = read(source, **options)
     assert values.dtype == np.dtype("=f4")
     np.testing.assert_allclose(values, SKY_UK * MASK, rtol=1e-6)
 
 
 def assert_refused(source, cause, **options):
     with pytest.raises(InputError, match=cause):
-        read_sky(source, INSTRUMENT, **options)
+        read(source, **options)
 
 
 @pytest.mark.parametrize("nest", [False, True])
@@ -54,7 +61,8 @@ def test_what_healpy_writes(nest, dtype, name, form, tmp_path):
 )
 def test_units_in_any_usual_spelling(size_uk, spellings, path):
     for spelling in spellings:
-        assert_is_the_sky(write_map(path, SKY_UK / size_uk, unit="unknown"), unit=spelling)
+        keys = {"map": write_map(path, SKY_UK / size_uk, unit="unknown"), "unit": spelling}
+        np.testing.assert_allclose(load(keys).sky.values_uk[0], SKY_UK, rtol=1e-6)
         if spelling.isascii():
             assert_is_the_sky(write_map(path, SKY_UK / size_uk, unit=spelling))
 
@@ -79,16 +87,18 @@ def test_keys_supply_what_the_header_lacks(path):
     write_map(path, {"A": -nested, "B": nested}, ordering=None, unit=None)
     assert_refused(path, "no column TEMPERATURE among A, B")
     assert_refused(path, "no column C among", column="C")
-    assert_refused(path, "no unit; set --unit", column="b", key_prefix="--")
+    assert_refused(path, "no unit; set --unit", column="b", prefix="--")
     assert_refused(path, "no ORDERING", column="b", unit="uK")
-    assert_is_the_sky(path, column="b", unit="uK", ordering="nest")
+    keys = {"map": path, "column": "b", "unit": "uK", "ordering": "nest"}
+    np.testing.assert_allclose(load(keys).sky.values_uk[0], SKY_UK, rtol=1e-6)
+    with pytest.raises(InputError, match="unit should be"):
+        load(keys | {"unit": "Jy"})
 
 
 @pytest.mark.parametrize(
     ("written", "given", "cause"),
     [
         ({}, {"unit": "mK"}, "unit is 'uK' but unit says mK"),
-        ({}, {"unit": "Jy"}, "unit should be"),
         ({}, {"ordering": "NESTED"}, "says RING but ordering says NESTED"),
         ({"unit": "K_RJ"}, {"unit": "K"}, "not a thermodynamic temperature"),
         ({"unit": "MJy/sr"}, {}, "not a thermodynamic temperature"),
@@ -195,7 +205,7 @@ def test_a_finer_map_is_averaged_and_may_be_bad_under_the_mask(ordering, path):
     expected = hp.ud_grade(fine, NSIDE) * MASK
     fine_mask = hp.ud_grade(MASK.astype(float), 4 * NSIDE) > 0
     fine[~fine_mask] = hp.UNSEEN
-    values = read_sky(write_map(path, fine, ordering=ordering), INSTRUMENT).values_uk
+    values = read(write_map(path, fine, ordering=ordering))
     np.testing.assert_allclose(values, expected, atol=1e-6)
     fine[np.argmax(fine_mask)] = np.nan
     assert_refused(write_map(path, fine, ordering=ordering), "1 pixels outside the mask")
@@ -220,7 +230,7 @@ def test_a_mock_reads_back_here_and_in_healpy(name, tmp_path):
     write_mock(tmp_path / name, 0 * SKY_UK, {})
     write_mock(tmp_path / name, SKY_UK, cards, frame="galactic")
     assert_is_the_sky(tmp_path / name)
-    assert read_sky(tmp_path / name, INSTRUMENT).is_mock
+    assert read_sky(tmp_path / name, SURVEY).is_mock
     assert read_header(tmp_path / name).frame == "galactic"
     np.testing.assert_allclose(hp.read_map(tmp_path / name), SKY_UK, rtol=1e-6)
     header = fits.getheader(tmp_path / name, 1)
@@ -229,7 +239,7 @@ def test_a_mock_reads_back_here_and_in_healpy(name, tmp_path):
 
 
 def test_a_mock_replaces_nothing_else(path):
-    assert not read_sky(write_map(path, SKY_UK), INSTRUMENT).is_mock
+    assert not read_sky(write_map(path, SKY_UK), SURVEY).is_mock
     notes = path.with_name("notes.txt")
     notes.write_text("keep")
     for target in (path, notes, path.parent):

@@ -10,7 +10,7 @@ from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, load, write_map
 def read(tmp_path):
     def read_mask(columns, *, ordering="RING", **keys):
         path = write_map(tmp_path / "mask.fits", columns, unit=None, ordering=ordering)
-        return load(sky={"mask": path, **keys}).instrument.mask
+        return load(sky={"mask": path, **keys}).survey.mask
 
     return read_mask
 

@@ -1,7 +1,15 @@
 import pytest
 
 from fnlhpc.errors import InputError
-from fnlhpc.files.patterns import expand, expand_pairs
+from fnlhpc.files.patterns import expand
+from fnlhpc.files.simulations import simulation_files
+from tests.files.fixtures import make_config
+
+
+def expand_pairs(gaussian, nongaussian):
+    patterns = {"alm_gaussian": gaussian, "alm_nongaussian": nongaussian}
+    files = simulation_files(make_config(simulations=patterns))
+    return zip(files["alm_gaussian"], files["alm_nongaussian"], strict=True)
 
 
 def test_files_are_paired_in_numerical_order(tmp_path):

@@ -8,6 +8,7 @@ from astropy.io import fits
 import fnlhpc
 from fnlhpc.config.load import load_config
 from fnlhpc.store.directory import RunDirectory
+from fnlhpc.store.schema import to_statistics
 from tests import runs
 
 IDEAL = {
@@ -77,7 +78,9 @@ def test_their_alm_files_can_stand_in_for_the_simulator(shared_data, tmp_path):
         simulations={**patterns, "gaussian": 0, "pairs": None, "rotations": True},
     )
     fnlhpc.simulate(config, tmp_path / "run")
-    stored = RunDirectory(tmp_path / "run").read_statistics()
+    directory = RunDirectory(tmp_path / "run")
+    tree = directory.read(directory.statistics)
+    stored = {kind: to_statistics(tree, kind).arrays for kind in ("pair", "rotated_pair")}
     alm = hp.read_alm(shared_data / "injected" / "alm_l_0003_v3.fits")
     variance = (2 * np.arange(97) + 1) @ hp.alm2cl(alm)[:97] * 2.725e6**2 / (4 * np.pi)
     for kind in ("pair", "rotated_pair"):

@@ -10,7 +10,7 @@ import pytest
 
 import fnlhpc
 from fnlhpc.diagnostics.ordering import is_misordered
-from fnlhpc.estimators.estimate import Widening
+from fnlhpc.estimators.estimator import Estimator
 from tests import runs
 from tests.healpy_skies import Sky, cosine_from, survey
 
@@ -90,14 +90,14 @@ def test_estimators_that_fail_leave_the_others(small_run, tmp_path, monkeypatch)
     (out / "models.h5").unlink()
     with h5py.File(out / "statistics.h5", "r+") as file:
         file["pair/hw/cubic"][:, 1] *= np.resize([1, -1], (60, 1))
-    estimate = Widening.estimate
+    estimate = Estimator.estimate
 
-    def fail_on_the_headline(self, moments, **options):
-        if self._estimator.method == "nn" and moments.cubic.shape[-1] < 100:
+    def fail_on_the_headline(self, skies, method, **options):
+        if method == "nn" and skies.cubic.shape[-1] < 100:
             raise fnlhpc.InputError("It is out of range.")
-        return estimate(self, moments, **options)
+        return estimate(self, skies, method, **options)
 
-    monkeypatch.setattr(Widening, "estimate", fail_on_the_headline)
+    monkeypatch.setattr(Estimator, "estimate", fail_on_the_headline)
     path = runs.write(runs.changed(runs.SMALL, channel={"map": str(sky)}), tmp_path / "run.toml")
     printed = runs.command("run", path, "--out", out).stdout
     results = json.loads((out / "results.json").read_text())

@@ -1,13 +1,14 @@
 import subprocess
 import sys
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 
 import numpy as np
 import pytest
 
-from fnlhpc import cache
+from fnlhpc.files import cache
 from fnlhpc.theory.cosmology import PRESETS, Cosmology
 from fnlhpc.theory.model import Theory
+from fnlhpc.theory.shapes import Shape
 
 WMAP7 = PRESETS["wmap7"]
 
@@ -19,7 +20,11 @@ def computed(monkeypatch, tmp_path):
 
     def compute(cosmology, *, lmax, lmax_spectra):
         rng = np.random.default_rng(len(theories))
-        theories.append(Theory(*rng.normal(size=(len(fields(Theory)), lmax + 1))))
+        shapes = {
+            name: Shape(name, rng.normal(size=2), rng.normal(size=(2, 3, 1, lmax + 1)))
+            for name in ("local", "point_sources")
+        }
+        theories.append(Theory(*rng.normal(size=(2, lmax_spectra + 1, 1, 1)), shapes))
         return theories[-1]
 
     monkeypatch.setenv("FNLHPC_CACHE", str(tmp_path / "cache"))
@@ -34,7 +39,7 @@ def fetch(cosmology=WMAP7, lmax=100, lmax_spectra=150):
 def test_a_hit_returns_the_same_arrays_and_leaves_one_file(computed):
     first, second = fetch(), fetch(replace(WMAP7, H0=71))
     assert len(computed) == 1
-    np.testing.assert_equal(vars(second), vars(first))
+    np.testing.assert_equal(asdict(second), asdict(first))
     assert len(list(cache.cache_directory().iterdir())) == 1
 
 
@@ -54,7 +59,7 @@ def test_every_argument_and_the_version_are_in_the_key(computed, monkeypatch):
         lambda data: b"not an archive",
         lambda data: data[: len(data) // 2],
         lambda data: data[:500] + bytes(8) + data[508:],
-        lambda data: data.replace(b"alpha", b"gamma"),
+        lambda data: data.replace(b"weights", b"heights"),
     ],
     ids=["empty", "text", "truncated", "altered", "other fields"],
 )
@@ -63,7 +68,7 @@ def test_a_damaged_file_is_replaced(computed, damage):
     (path,) = cache.cache_directory().iterdir()
     path.write_bytes(damage(path.read_bytes()))
     assert fetch() is computed[1]
-    np.testing.assert_equal(vars(fetch()), vars(computed[1]))
+    np.testing.assert_equal(asdict(fetch()), asdict(computed[1]))
 
 
 def test_an_unwritable_cache_only_costs_time(computed):

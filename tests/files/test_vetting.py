@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import fnlhpc
-from fnlhpc.pipeline.simulator import Simulator
+from fnlhpc.harmonics.alm import resize
+from fnlhpc.sky.realisation import PAIR
+from fnlhpc.sky.simulator import Simulator
 from tests import runs
 from tests.healpy_skies import Sky, survey
 
@@ -70,7 +72,10 @@ def test_a_residual_that_simulations_and_data_share_is_removed_and_shown(skies, 
     assert shift["subtracted"]
     assert abs(means.mean()) < 2.5 * error < 0.6 * abs(shift["shift"])
     hp.write_map(tmp_path / "sky.fits", fresh[0] + residual, column_units="uK")
-    assert "your maps' mean" in runs.command("estimate", run.path, tmp_path / "sky.fits").stdout
+    assert (
+        "your maps' mean"
+        in runs.command("estimate", run.directory.path, tmp_path / "sky.fits").stdout
+    )
 
 
 def test_lensing_comes_off_once_whatever_the_maps_hold(skies, tmp_path, monkeypatch):
@@ -100,9 +105,10 @@ def test_lensing_comes_off_once_whatever_the_maps_hold(skies, tmp_path, monkeypa
 
 @pytest.fixture(scope="module")
 def pairs(small_run):
-    run = fnlhpc.load(small_run)
-    simulator = Simulator(run.setup.sky, run.config.simulations, seed=99)
-    return [simulator.pair_alm("pair", index) for index in range(20)]
+    setup = fnlhpc.load(small_run).setup
+    simulator = Simulator(setup.survey, setup.factors, seed=99)
+    skies = (simulator.alm(PAIR, index) for index in range(20))
+    return [[resize(alm, setup.survey.lmax)[0] for alm in sky.terms] for sky in skies]
 
 
 def alm_config(folder, pairs):

@@ -1,16 +1,14 @@
 import shutil
+from itertools import product
 
 import healpy as hp
 import numpy as np
 import pytest
 
 import fnlhpc
-from fnlhpc.estimators.estimate import estimate
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.setup import build_survey, theory_for
-from fnlhpc.theory.bispectrum import local, point_sources
+from fnlhpc.sky.realisation import Realisation
 from fnlhpc.theory.fisher import fisher_product
-from fnlhpc.wavelets.analyser import analyse, bank_moments
+from fnlhpc.wavelets.statistics import join
 from tests import runs
 
 SOURCES, BISPECTRUM_UK3 = 10, 0.2
@@ -30,38 +28,35 @@ def source_map(rng, bispectrum_uk3, beam):
     return hp.smoothing(spikes, beam_window=beam, lmax=95, iter=0).astype(np.float32)
 
 
-def optimal_source_shift(config):
+def optimal_source_shift(run):
     """The projection of the sources' bispectrum on the local one, with no estimator involved."""
-    inputs = load_inputs(config)
-    theory = theory_for(inputs)
-    survey, shape = build_survey(config, inputs, theory), local(theory)
-    overlap, norm = (
-        fisher_product(shape, other, beam=survey.beam, observed_cl=survey.observed_cl, lmin=2)
-        for other in (point_sources(inputs.lmax), shape)
-    )
-    return BISPECTRUM_UK3 * overlap / norm
+    simulator, shapes = run.files.simulator()
+    gain = simulator.survey.gain(simulator.survey.covariance)
+    local, sources = (shapes[name].seen_through(gain) for name in ("local", "point_sources"))
+    return BISPECTRUM_UK3 * fisher_product(local, sources) / fisher_product(local, local)
 
 
 def test_injected_point_sources_shift_every_estimator_as_predicted(small_run, tmp_path):
     run, results = retrained(small_run, tmp_path, contaminants={"point_sources": BISPECTRUM_UK3})
     skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(0)
-    records = []
+    maps = []
     for seed in range(100):
         sky = skies.sky(fnl=0, seed=seed)
-        sources = source_map(rng, BISPECTRUM_UK3, run.setup.sky.instrument.channels[0].beam)
+        sources = source_map(rng, BISPECTRUM_UK3, run.setup.survey.beam[0])
         # A sky's own statistics cancel against its negation's, as does any term odd in it.
-        records += [analyse(run.analyser, [sources + sign * sky]) for sign in (1, -1)]
-    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
-    optimal = optimal_source_shift(run.config)
-    for name, estimator in run.models.estimators.items():
-        bank = name.partition("/")[0]
-        found = estimate(estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout).fnl
+        maps += [sources + sky, sources - sky]
+    statistics = join([run.analyser(Realisation(sky[None])) for sky in maps])
+    optimal = optimal_source_shift(run)
+    for bank, method in product(("matched", "smhw", "hw"), ("nn", "wls")):
+        estimator = run.estimators[bank]
+        found = estimator.estimate(statistics.of(bank), method)["fnl"]
         shifts = found.reshape(-1, 2).mean(axis=1)
-        predicted = results["estimators"][name]["shifts"]["point_sources"]
+        predicted = results["estimators"][f"{bank}/{method}"]["shifts"]["point_sources"]
         error = np.hypot(shifts.std() / np.sqrt(len(shifts)), predicted["error"] or 0)
         assert abs(shifts.mean() - predicted["shift"]) < 2.5 * error < 0.1 * abs(optimal)
         if bank != "hw":
-            calibration_error = estimator.raw_slope.error / estimator.raw_slope.value
+            slope = estimator.methods[method].calibration.raw_slope
+            calibration_error = slope.error / slope.value
             assert predicted["shift"] == pytest.approx(optimal, rel=2.5 * calibration_error)
 
 
@@ -69,7 +64,7 @@ def test_point_sources_are_fitted_jointly(small_run, tmp_path):
     run, results = retrained(small_run, tmp_path, contaminants={"point_sources": "fit"})
     assert "needs a map" in results["estimators"]["hw/nn"]["shifts"]["point_sources"]["reason"]
     skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(1)
-    beam, amplitudes = run.setup.sky.instrument.channels[0].beam, []
+    beam, amplitudes = run.setup.survey.beam[0], []
     for seed in range(30):
         gaussian, nongaussian = skies.pair(seed=seed)
         rest = 500 * nongaussian + source_map(rng, BISPECTRUM_UK3, beam)
@@ -97,7 +92,7 @@ def test_a_templates_shift_is_the_change_that_removing_it_makes(small_run, tmp_p
 
 
 def test_a_shift_that_cannot_be_computed_is_null_with_its_reason(small_run):
-    shifts = fnlhpc.load(small_run).describe()["estimators"]["hw/nn"]["shifts"]
+    shifts = fnlhpc.load(small_run).results["estimators"]["hw/nn"]["shifts"]
     assert set(shifts) == {"lensing_isw", "point_sources", "template"}
     assert all(entry["shift"] is None and entry["reason"] for entry in shifts.values())
 

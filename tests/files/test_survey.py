@@ -8,9 +8,9 @@ import pytest
 from fnlhpc.config.load import load_config
 from fnlhpc.errors import InputError
 from fnlhpc.files.maps import write_mock
-from fnlhpc.pipeline.inputs import load_inputs, resolution
+from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.theory.cosmology import PRESETS
-from tests.files.fixtures import MASK, NPIX, SKY_UK, load, make_config, write_map
+from tests.files.fixtures import MASK, NPIX, SKY_UK, load, load_inputs, make_config, write_map
 
 
 @pytest.fixture(autouse=True)
@@ -19,33 +19,36 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_the_real_wmap_sky(shared_data):
-    inputs, real = load_inputs(load_config(shared_data / "wmap9_w.toml")), shared_data / "real"
+    config, real = load_config(shared_data / "wmap9_w.toml"), shared_data / "real"
+    inputs = load_inputs(config)
+    survey = inputs.survey
     mask = hp.read_map(real / "planck_common_mask_n128.fits") > 0
     sky_uk = 1000 * hp.read_map(real / "wmap9_W_cleaned_n128.fits")
-    assert (inputs.nside, inputs.lmax, inputs.lmin, inputs.frame) == (128, 256, 2, None)
-    assert inputs.cosmology == PRESETS["wmap7"]
-    np.testing.assert_array_equal(inputs.instrument.mask, mask)
-    np.testing.assert_allclose(inputs.sky.values_uk, sky_uk * mask, rtol=1e-6)
-    noise = inputs.instrument.channels[0].noise_spectrum_uk2
+    assert (survey.nside, survey.lmax, survey.lmin, survey.frame) == (128, 256, 2, None)
+    assert config.cosmology.parameters == PRESETS["wmap7"]
+    np.testing.assert_array_equal(survey.mask, mask)
+    np.testing.assert_allclose(inputs.sky.values_uk[0], sky_uk * mask, rtol=1e-6)
+    noise = survey.channels[0].noise_spectrum_uk2[0]
     np.testing.assert_array_equal(noise, np.loadtxt(real / "wmap9_W_noise_cl.txt")[:, 1])
 
 
 def test_the_demo_needs_no_files():
     inputs = load_inputs(load_config("demo"))
-    assert (inputs.sky, inputs.template_uk, inputs.frame) == (None, None, "galactic")
-    assert inputs.instrument.f_sky == pytest.approx(0.75, rel=1e-3)
+    assert (inputs.sky, inputs.template_uk, inputs.survey.frame) == (None, None, "galactic")
+    assert inputs.survey.f_sky == pytest.approx(0.75, rel=1e-3)
 
 
 def test_parameters_override_the_preset():
-    cosmology = load(cosmology={"preset": "wmap7", "H0": 65}).cosmology
+    cosmology = make_config(cosmology={"preset": "wmap7", "H0": 65}).cosmology.parameters
     assert (cosmology.H0, cosmology.ns) == (65, PRESETS["wmap7"].ns)
 
 
 def test_nside_is_the_coarsest_maps_or_else_the_masks():
     sky = {"nside": None, "mask": write_map("mask.fits", np.ones(NPIX // 4))}
     maps = [{"map": write_map(f"{n}.fits", np.ones(n * NPIX))} for n in (4, 1)]
-    assert resolution(make_config(maps, sky=sky)) == (16, 32)
-    assert resolution(make_config(sky=sky)) == (8, 16)
+    for channels, resolution in ((maps, (16, 32)), (None, (8, 16))):
+        files = SurveyFiles(make_config(channels, sky=sky))
+        assert (files.nside, files.lmax) == resolution
     with pytest.raises(InputError, match=r"at most 44.*nside is that of .*1\.fits"):
         load(maps, sky=sky | {"lmax": 64})
     with pytest.raises(InputError, match="coarser than the analysis's 32"):
@@ -59,7 +62,7 @@ def test_channels_are_coadded_by_inverse_variance():
     quiet = {"map": "a.fits", "noise_uk_arcmin": 10}
     noisy = {"map": write_map("b.fits", -SKY_UK / 1000, unit="mK"), "noise_uk_arcmin": 20}
     sky = load([quiet, noisy]).sky
-    np.testing.assert_allclose(sky.values_uk, (0.8 - 0.2) * SKY_UK, rtol=1e-5)
+    np.testing.assert_allclose(sky.values_uk[0], (0.8 - 0.2) * SKY_UK, rtol=1e-5)
     assert not sky.is_mock
     assert load(quiet).sky.is_mock
 
@@ -77,7 +80,7 @@ def test_channels_are_coadded_by_inverse_variance():
 )
 def test_frames_may_be_unstated_but_not_differ(keys, tables):
     write_map("galactic.fits", np.ones(NPIX), COORDSYS="GALACTIC")
-    assert load({"map": write_map("sky.fits", SKY_UK), **keys}, **tables).frame == "galactic"
+    assert load({"map": write_map("sky.fits", SKY_UK), **keys}, **tables).survey.frame == "galactic"
     with pytest.raises(InputError, match=r"frames differ: .*sky\.fits is ecliptic"):
         load({"map": write_map("sky.fits", SKY_UK, COORDSYS="E"), **keys}, **tables)
 
@@ -88,10 +91,10 @@ def test_a_template_is_read_like_a_map():
     with pytest.raises(InputError, match=r"set contaminants\.template_unit"):
         load(contaminants=template)
     inputs = load(sky=sky, contaminants=template | {"template_unit": "mK"})
-    np.testing.assert_allclose(inputs.template_uk, SKY_UK * MASK, rtol=1e-6)
+    np.testing.assert_allclose(inputs.template_uk[0], SKY_UK * MASK, rtol=1e-6)
 
 
 def test_reading_inputs_imports_no_slow_library():
-    code = "import sys, fnlhpc.pipeline.inputs; print(*sys.modules)"
+    code = "import sys, fnlhpc.files.survey; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"healpy", "matplotlib", "camb", "pooch"} & set(modules)

@@ -71,7 +71,7 @@ def test_a_wrong_ordering_is_named(run):
 
 def test_a_strong_source_outside_the_mask_is_refused(run):
     sky = mock()
-    sky[np.flatnonzero(run.setup.design.mask)[5000]] += 5000
+    sky[np.flatnonzero(run.setup.survey.mask)[5000]] += 5000
     with pytest.raises(fnlhpc.InputError, match="does not match"):
         run.estimate(sky, unit="uK")
 

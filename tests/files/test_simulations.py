@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import fnlhpc
-from fnlhpc.estimators.estimate import estimate
-from fnlhpc.wavelets.analyser import analyse, bank_moments
+from fnlhpc.sky.realisation import Realisation
+from fnlhpc.wavelets.statistics import join
 from tests import runs
 
 NOISELESS = runs.changed(
@@ -43,17 +43,15 @@ def test_the_error_bar_is_that_of_fresh_skies_like_the_files(files, tmp_path, pa
     run = runs.trained(runs.changed(NOISELESS, simulations=table), tmp_path)
     signal = fnlhpc.MockSkies(NOISELESS)
     fresh = [signal.sky(fnl=0, seed=index) + noise_map(index) for index in range(1000, 1300)]
-    records = [analyse(run.analyser, [sky]) for sky in fresh]
-    stacked = {name: np.array([record[name] for record in records]) for name in records[0]}
+    statistics = join([run.analyser(Realisation(sky[None].astype("f4"))) for sky in fresh])
     noiseless_bound = fnlhpc.forecast(NOISELESS)["sigma"]
-    for name in ("matched/wls", "hw/wls"):
-        estimator, bank = run.models.estimators[name], name.partition("/")[0]
-        scatter = estimate(
-            estimator, bank_moments(stacked, bank), run.setup.banks[bank].layout
-        ).fnl.std()
-        error = np.hypot(scatter / np.sqrt(2 * 300), estimator.sigma.error)
-        assert abs(scatter - estimator.sigma.value) < 2.5 * error
-        assert estimator.sigma.value > noiseless_bound + 5 * error
+    for bank in ("matched", "hw"):
+        estimator = run.estimators[bank]
+        scatter = estimator.estimate(statistics.of(bank), "wls")["fnl"].std()
+        sigma = estimator.methods["wls"].calibration.sigma
+        error = np.hypot(scatter / np.sqrt(2 * 300), sigma.error)
+        assert abs(scatter - sigma.value) < 2.5 * error
+        assert sigma.value > noiseless_bound + 5 * error
     assert run.estimate(fresh[0], unit="uK", lensing_isw=False)["checks"]["passed"]
 
 

@@ -4,7 +4,6 @@ import pytest
 from astropy.io import fits
 
 from fnlhpc.errors import InputError
-from fnlhpc.sky.instrument import mean_noise_spectrum
 from fnlhpc.sky.pixel_window import pixel_window
 from tests.files.fixtures import MASK, NPIX, NSIDE, SKY_UK, load, table, write_map
 
@@ -19,23 +18,23 @@ def folder_with_mask(tmp_path, monkeypatch):
 
 
 def channel(keys, **tables):
-    return load(keys, **tables).instrument.channels[0]
+    return load(keys, **tables).survey.channels[0]
 
 
 def test_a_gaussian_beam_with_and_without_the_pixel_window():
     gaussian = hp.gauss_beam(np.radians(3), 47)
     keys = {"beam_fwhm_arcmin": 180}
-    np.testing.assert_allclose(channel(keys | {"pixel_window": False}).beam, gaussian)
-    np.testing.assert_allclose(channel(keys).beam, gaussian * pixel_window(NSIDE))
-    assert channel(keys).noise_variance_uk2.tolist() == [0]
+    np.testing.assert_allclose(channel(keys | {"pixel_window": False}).beam[0], gaussian)
+    np.testing.assert_allclose(channel(keys).beam[0], gaussian * pixel_window(NSIDE))
+    assert channel(keys).noise_variance_uk2[0].tolist() == [0]
 
 
 @pytest.mark.parametrize("shape", [{}, {"scan": "ecliptic"}, {"hits": "hits.fits"}])
 def test_the_noise_level_is_the_mean_over_kept_pixels(shape):
     write_map("hits.fits", {"HITS": HITS * MASK}, ordering="NESTED")
-    instrument = load({"noise_uk_arcmin": 300, **shape}, sky=MASKED).instrument
-    np.testing.assert_allclose(mean_noise_spectrum(instrument), np.radians(5) ** 2, rtol=1e-5)
-    variance = instrument.channels[0].noise_variance_uk2
+    survey = load({"noise_uk_arcmin": 300, **shape}, sky=MASKED).survey
+    np.testing.assert_allclose(survey.declared_noise_cl[0], np.radians(5) ** 2, rtol=1e-5)
+    variance = survey.channels[0].noise_variance_uk2[0]
     assert variance.dtype == np.float32
     assert np.all(np.isfinite(variance) & (variance > 0))
     if "hits" in shape:
@@ -44,7 +43,7 @@ def test_the_noise_level_is_the_mean_over_kept_pixels(shape):
 
 def test_coarse_hits_can_shape_the_noise():
     write_map("hits.fits", np.arange(1.0, 49))
-    variance = channel({"noise_uk_arcmin": 1, "hits": "hits.fits"}).noise_variance_uk2
+    variance = channel({"noise_uk_arcmin": 1, "hits": "hits.fits"}).noise_variance_uk2[0]
     np.testing.assert_allclose(variance[0] / variance, hp.ud_grade(np.arange(1.0, 49), 16), 1e-5)
 
 
@@ -68,7 +67,7 @@ def test_ways_to_give_the_same_variance(keys):
     write_map("inverse_uk.fits", {"IVAR": HITS / 9e6}, unit="1/uK^2")
     write_map("plain.fits", 9 / HITS, unit=None)
     write_map("planck.fits", {"I_STOKES": SKY_UK, "II_COV": 9e-6 / HITS}, unit="(K_CMB)^2")
-    np.testing.assert_allclose(channel(keys).noise_variance_uk2, 9e6 / HITS, rtol=1e-5)
+    np.testing.assert_allclose(channel(keys).noise_variance_uk2[0], 9e6 / HITS, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -107,8 +106,8 @@ def test_a_finer_map_ends_with_the_beam_that_the_simulations_use(has_window, sha
     fine = hp.alm2map(hp.almxfl(alm, window.astype(float)) if has_window else alm, 128)
     keys = {"map": write_map("sky.fits", fine), "pixel_window": has_window}
     inputs = load(keys, sky={"nside": 32})
-    measured = hp.alm2cl(hp.map2alm(inputs.sky.values_uk, lmax=64), alm) / hp.alm2cl(alm)
-    ratio = (measured / inputs.instrument.channels[0].beam[:65])[45:]
+    measured = hp.alm2cl(hp.map2alm(inputs.sky.values_uk[0], lmax=64), alm) / hp.alm2cl(alm)
+    ratio = (measured / inputs.survey.channels[0].beam[0, :65])[45:]
     # The other choice of window would be 0.8% off.
     assert ratio.mean() == pytest.approx(1, abs=0.003)
 
@@ -118,9 +117,9 @@ def test_a_finer_map_ends_with_the_white_noise_that_the_simulations_use():
     hits = rng.uniform(1, 30, 16 * NPIX)
     noise = 3 * rng.standard_normal(hits.size) / np.sqrt(hits)
     inputs = load({"map": write_map("sky.fits", {"T": noise, "N_OBS": hits}), "sigma0": 3})
-    variance = inputs.instrument.channels[0].noise_variance_uk2
+    variance = inputs.survey.channels[0].noise_variance_uk2[0]
     np.testing.assert_allclose(variance, hp.ud_grade(9 / hits, NSIDE) / 16, rtol=1e-5)
-    chi2 = np.mean(inputs.sky.values_uk**2 / variance)
+    chi2 = np.mean(inputs.sky.values_uk[0] ** 2 / variance)
     assert chi2 == pytest.approx(1, abs=2.5 * np.sqrt(2 / NPIX))
 
 
@@ -128,10 +127,10 @@ def test_a_finer_maps_noise_spectrum_is_smoothed_but_for_its_white_level():
     coloured = 5.0 * (np.arange(192) < 30)
     np.savetxt("noise.txt", 2 + coloured)
     keys = {"map": write_map("sky.fits", np.ones(16 * NPIX)), "noise_spectrum": "noise.txt"}
-    instrument = load(keys).instrument
+    survey = load(keys).survey
     smoothing = (pixel_window(16) / pixel_window(64)[:48]) ** 2
-    np.testing.assert_allclose(mean_noise_spectrum(instrument), 2 + coloured[:48] * smoothing, 1e-6)
-    assert instrument.channels[0].noise_variance_uk2 == pytest.approx(2 / hp.nside2pixarea(NSIDE))
+    np.testing.assert_allclose(survey.declared_noise_cl[0], 2 + coloured[:48] * smoothing, 1e-6)
+    assert survey.channels[0].noise_variance_uk2[0] == pytest.approx(2 / hp.nside2pixarea(NSIDE))
 
 
 def test_keys_choose_the_table_column_form_and_unit():
@@ -143,5 +142,5 @@ def test_keys_choose_the_table_column_form_and_unit():
     noise = {"": "bands.fits", "_table": 2, "_column": 2, "_unit": "mK^2"}
     keys = beam | {f"noise_spectrum{key}": value for key, value in noise.items()}
     loaded = channel(keys | {"pixel_window": False}, sky={"lmin": 10})
-    np.testing.assert_allclose(loaded.beam[10:], np.exp(-l / 200))
-    np.testing.assert_allclose(loaded.noise_spectrum_uk2[2:], 0.5e6)
+    np.testing.assert_allclose(loaded.beam[0, 10:], np.exp(-l / 200))
+    np.testing.assert_allclose(loaded.noise_spectrum_uk2[0, 2:], 0.5e6)

@@ -6,15 +6,16 @@ import pytest
 
 from fnlhpc.diagnostics.ordering import is_pattern_misordered
 from fnlhpc.errors import InputError
-from fnlhpc.pipeline.observed import read_sky
-from fnlhpc.sky.instrument import Channel, Instrument
+from fnlhpc.files.sky import read_sky
 from fnlhpc.sky.standin import ecliptic_hits, generate_mask
+from fnlhpc.sky.survey import Channel, Survey
 from tests.files.fixtures import load, table, write_map
 
 NSIDE = 32
 X, Y, Z = hp.pix2vec(NSIDE, np.arange(12 * NSIDE**2))
 KEPT = np.abs(Z) > 0.2
-INSTRUMENT = Instrument(NSIDE, KEPT, (Channel(np.ones(3 * NSIDE), np.zeros(1)),))
+PERFECT = Channel("perfect", np.ones((1, 3 * NSIDE)), np.zeros((1, 1)))
+SURVEY = Survey(NSIDE, 2, 2 * NSIDE, KEPT[None], (PERFECT,))
 
 
 def near(longitude, latitude, radius_deg):
@@ -116,21 +117,21 @@ def test_a_filled_region_is_refused_by_value_share_and_place(value, named, order
 )
 def test_other_filled_regions(filled):
     with pytest.raises(InputError, match="filled with zeros"):
-        read_sky(filled, INSTRUMENT, unit="uK")
+        read_sky(filled, SURVEY, unit="uK")
 
 
 @pytest.mark.parametrize("step_uk", [0.01, 1, 10, 50, 200])
 @pytest.mark.parametrize("rounding", [np.round, np.trunc])
 def test_rounding_and_zeros_under_the_mask_are_no_filled_region(step_uk, rounding):
     sky = step_uk * rounding(sky_uk(1) / step_uk) * KEPT
-    np.testing.assert_allclose(read_sky(sky, INSTRUMENT, unit="uK").values_uk, sky, rtol=1e-6)
+    np.testing.assert_allclose(read_sky(sky, SURVEY, unit="uK").values_uk[0], sky, rtol=1e-6)
 
 
 @pytest.mark.parametrize("level_uk", [0, 40, 100])
 def test_three_temperature_maps_are_not_taken_for_i_q_and_u(level_uk):
     stack = np.array([sky_uk(n) + noise_uk(n, level_uk) for n in range(3)])
-    with pytest.raises(InputError, match=r"read as I, Q and U.*one map at a time"):
-        read_sky(stack, INSTRUMENT, unit="uK")
+    with pytest.raises(InputError, match=r"read as I, Q and U.*give one map"):
+        read_sky(stack, SURVEY, unit="uK")
 
 
 @pytest.mark.parametrize("level_uk", [0, 40, 4000])
@@ -138,7 +139,7 @@ def test_i_q_and_u_give_i_however_noisy(level_uk):
     uneven = level_uk * (1 + Z**2)
     polarised = [0.05 * sky_uk(n) + noise_uk(n, np.sqrt(2) * uneven) for n in (1, 2)]
     stack = np.array([sky_uk(0) + noise_uk(0, uneven), *polarised])
-    values = read_sky(stack, INSTRUMENT, unit="uK").values_uk
+    values = read_sky(stack, SURVEY, unit="uK").values_uk[0]
     np.testing.assert_allclose(values, stack[0] * KEPT, rtol=1e-6)
 
 
@@ -147,5 +148,5 @@ def test_i_q_and_u_give_i_however_noisy(level_uk):
 )
 def test_real_i_q_and_u_pass(name, shared_data):
     stack = hp.read_map(shared_data / "real" / f"{name}.fits", field=(0, 1, 2))
-    values = read_sky(stack, INSTRUMENT, unit="uK").values_uk
+    values = read_sky(stack, SURVEY, unit="uK").values_uk[0]
     np.testing.assert_allclose(values, hp.ud_grade(stack[0], NSIDE) * KEPT, atol=1e-4)

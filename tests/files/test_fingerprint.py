@@ -4,11 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fnlhpc.pipeline.inputs import simulation_fingerprint
+from fnlhpc.files.fingerprint import fingerprint
+from fnlhpc.files.survey import SurveyFiles
 from tests.files.fixtures import MASK, NPIX, SKY_UK, make_config, write_map
 
 CHANNEL = {"map": "sky.fits", "beam": "beam.txt", "sigma0": 3}
 TABLES = {"sky": {"mask": "mask.fits"}, "simulations": {"noise_maps": "noise_*.fits"}}
+
+
+def fingerprint_of(channel, **tables):
+    return fingerprint(SurveyFiles(make_config(channel, **tables)))
 
 
 def write_sky(sky=SKY_UK, counts=7.0, unit="mK"):
@@ -24,11 +29,11 @@ def changed(tmp_path, monkeypatch):
     write_map("mask.fits", MASK)
     write_map("noise_1.fits", SKY_UK)
     np.savetxt("beam.txt", np.ones(48))
-    before = simulation_fingerprint(make_config(CHANNEL, **TABLES))
+    before = fingerprint_of(CHANNEL, **TABLES)
 
     def keys(channel=None, **tables):
         merged = {k: TABLES[k] | tables.pop(k, {}) for k in TABLES} | tables
-        after = simulation_fingerprint(make_config(CHANNEL | (channel or {}), **merged))
+        after = fingerprint_of(CHANNEL | (channel or {}), **merged)
         return {key for key, _ in before.items() ^ after.items()}
 
     return keys
@@ -41,11 +46,17 @@ def test_what_does_not_shape_the_simulations_stays_out(changed, tmp_path, monkey
     use = {"linear_term": False, "theory_weights": False, "normalisation": "own"}
     assert not changed(
         sky={"nside": None, "lmax": 32, "mask": "mask.fits.gz"},
-        simulations={"gaussian": 5, "pairs": 6, "test_pairs": 7, "rotations": True},
+        simulations={"gaussian": 5, "pairs": 6},
         analysis=use | {"lensing_isw": True, "wavelets": ["hw", "smhw", "matched"]},
         network={"classes": 5},
         contaminants={"point_sources": "fit"},
     )
+    # These do not combine with noise_maps, so that key's going is the only change.
+    more_skies = {"noise_maps": None, "test_pairs": 7, "rotations": True}
+    assert changed(simulations=more_skies) == {
+        "simulations.noise_maps",
+        "simulations.noise_maps[1]",
+    }
 
 
 @pytest.mark.parametrize(
@@ -92,6 +103,6 @@ def test_curves_hash_as_they_do_in_stored_runs(tmp_path):
     beam.write_text("".join(f"{l} {0.99 - l / 100:.2f}\n" for l in range(2, 60)))
     noise.write_text("# mK^2\n" + "".join(f"{l} {l}e-7\n" for l in range(2, 60)))
     keys = {"beam": beam, "noise_spectrum": noise, "noise_spectrum_form": "D_l"}
-    entries = simulation_fingerprint(make_config(keys))
+    entries = fingerprint_of(keys)
     assert entries["channel[1].beam"] == "sha256:093ba75d91f3c333"
     assert entries["channel[1].noise_spectrum"] == "sha256:c34874efe638346b"
