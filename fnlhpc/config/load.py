@@ -19,7 +19,7 @@ from fnlhpc.errors import InputError
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 _PRESETS = resources.files("fnlhpc") / "presets"
-# [2,9, 4,5] is valid TOML. Uneven spaces and lack of order together give the decimal commas away.
+# [2,9, 4,5] is valid TOML. Uneven spaces are the first sign of its decimal commas.
 _DECIMAL_COMMAS = re.compile(
     r"^[ \t]*\w+\s*=\s*\[(?=[^].]*,\s+\d)[\d\s,]*?(\d+,\d+)[\d\s,]*]", re.MULTILINE
 )
@@ -105,7 +105,7 @@ def _parse(text: str, name: str) -> dict[str, Any]:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name}: {explain_syntax(error, text)}") from None
-    if (slip := _DECIMAL_COMMAS.search(text)) and not _is_ordered(slip[0].partition("[")[2]):
+    if (slip := _DECIMAL_COMMAS.search(text)) and _may_be_decimals(slip[0].partition("[")[2]):
         raise InputError(
             f"{name}: {slip[1]} in {slip[0].split()[0]} reads as two numbers; "
             "write a decimal point, or put a space after every comma"
@@ -113,6 +113,8 @@ def _parse(text: str, name: str) -> dict[str, Any]:
     return tables
 
 
-def _is_ordered(text: str) -> bool:
+def _may_be_decimals(text: str) -> bool:
+    """A lone pair such as 2,5 may be one number. 10,20 hardly is, unless it is out of order."""
     numbers = list(map(int, re.findall(r"\d+", text)))
-    return sorted(numbers) in (numbers, numbers[::-1])
+    is_ordered = sorted(numbers) in (numbers, numbers[::-1])
+    return not is_ordered or bool(re.search(r"(?<![\d,])\d+,\d*[1-9](?!,?\d)", text))

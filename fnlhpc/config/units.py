@@ -9,12 +9,13 @@ UNITS = '"K", "mK" or "uK" (thermodynamic)'
 _SPELLINGS = {
     r"[${}]|\\(mathrm|rm|,)\s*": "",
     r"\[(.*?)\]": r"(\1)",
+    r"(?<![a-z])([ncd]_?(?:el)?l|noise|tt)+(?=(milli|micro|mu|[umnµμ])?k)": r"\g<0> ",  # NlmK2
     r"[ ,_-]*(\((cmb|thermo\w*)\)|cmb|thermo(dynamic)?)": "",
     r"(\\?mu|micro|[µμ\ufffd]|\bu)[ _-]?(?=k)": "u",
     r"(milli|\bm)[ _-]?(?=k)": "m",
     r"nano[ _-]?(?=k)": "n",
     r"kelvins?": "K",
-    r"([ ,_-]*squared|[²\ufffd]|\*\*2)": "^2",
+    r"([ ,_-]*squared|(?<=k)_?sq(?![a-z])|[²\ufffd]|\*\*2)": "^2",
     r"(?<=2)[ .*]?sr\b": "",
 }
 # In prose a bare K2 is a name, and 30 uK a figure. Neither is the unit of the numbers below.
@@ -24,7 +25,8 @@ _SQUARED_IN_PROSE = re.compile(
     re.IGNORECASE,
 )
 _OTHER_IN_PROSE = re.compile(
-    r"(?<![^\W_])(?<!\d )(?:[umn]K|(?<=\()K(?=\))|[mM]?Jy)(?![a-z])\S*"
+    r"(?<![^\W_])(?<!\d )(?:[umn]K|(?<=\()(?:K|[un]k)(?=\))|[mM]?Jy)(?![a-z])\S*"
+    r"|(?<![^\W_])(?<!\d )(?<!\.)mk(?![\w.]| [IV\d])"  # but not in a name, such as Mk II
     r"|(?i:dimensionless|T/T|(?:(?<=unit)|(?<=units))\s*[:=].+)"
 )
 

@@ -18,6 +18,9 @@ _POLARISATION = r"(?<![a-z])(?:[ncdb]l?)?(?:ee|bb|te|eb|tb|pp|qq|uu|pol\w*|[eb].
 _NOT_THE_VALUES = re.compile(
     rf"{_POLARISATION}|(n_?l?|noise)_?[ebp]$|err|sigma|std|uncert|eigen", re.IGNORECASE
 )
+_SIGNAL_THEN_NOISE = re.compile(
+    r"(signal|\b(el)?l\W+(cmb|theory|c_?(el)?l))\w*[ \t,;|\"]+(?!to )(\S+ +)?(noise|n_?(el)?l)"
+)
 _HIGHEST_L = 10**6
 
 
@@ -46,7 +49,7 @@ def read_curve(
     curves = _fits_curves(path, usual, key, table) if is_fits else _text_curves(path)
     numeric = [curve for curve in curves if not np.isnan(curve.values).all()]
     l = _multipole_column(numeric, usual, is_fits)
-    others = [curve for curve in numeric if curve is not l and not _counts(curve)]
+    others = [curve for curve in numeric if curve is not l and not _counts(curve.values)]
     if not others:
         raise InputError(f"{path}: only l reads as numbers; put plain values beside it")
     if column is None:
@@ -78,8 +81,8 @@ def _is_chosen(choice: str | int, name: str, number: int) -> bool:
     return str(choice).casefold() in (name.casefold(), str(number))
 
 
-def _counts(curve: Curve) -> bool:
-    return bool(np.all(np.diff(curve.values) == 1))
+def _counts(values: np.ndarray) -> bool:
+    return bool(np.all(np.diff(values) == 1))
 
 
 def _multipole_column(curves: list[Curve], usual: Sequence[str], is_fits: bool) -> Curve | None:
@@ -97,9 +100,10 @@ def _candidates(curves: list[Curve], usual: Sequence[str], is_fits: bool) -> lis
             return found
     if is_fits or any(curve.name for curve in curves):
         return possible
-    # Position decides, unless the heading speaks of polarisation before temperature.
-    field = re.search(f"(tt|temperature)(?![a-z])|{_POLARISATION}", curves[0].heading.lower())
-    return curves if field and not field[1] else curves[:1]
+    # Position decides, unless the heading puts polarisation or the signal first.
+    heading = curves[0].heading.lower()
+    field = re.search(f"(tt|temperature)(?![a-z])|{_POLARISATION}", heading)
+    return curves if (field and not field[1]) or _SIGNAL_THEN_NOISE.search(heading) else curves[:1]
 
 
 def _by_multipole(l: np.ndarray, values: np.ndarray, path: Path) -> np.ndarray:
@@ -116,6 +120,13 @@ def _by_multipole(l: np.ndarray, values: np.ndarray, path: Path) -> np.ndarray:
 
 def _text_curves(path: Path) -> list[Curve]:
     text = read_table(path)
+    first_name = re.split(r"[\s,;|]", text.heading.rpartition("\n")[2].lstrip("# "))[0]
+    has_l = is_named(first_name, _MULTIPOLES) or any(map(_counts, text.columns[1:]))
+    if text.has_row_numbers and not has_l:
+        raise InputError(
+            f"{path}: the first column counts from 1 and has no name, so it may be row numbers, "
+            "as R writes them; name it l if it is l, or else add a column of l"
+        )
     # A title may have as many words as there are columns, but names no l, field or error.
     telling = (
         names

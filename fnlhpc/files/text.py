@@ -26,11 +26,13 @@ class TextTable:
     """A file's columns, NaN where they hold text or nothing, and the text above them.
 
     `captions` are the lines of that text that have a cell for each column, the nearest first.
+    `has_row_numbers` is true where the first column is as R numbers rows, which l may be too.
     """
 
     columns: np.ndarray
     heading: str
     captions: list[list[str]]
+    has_row_numbers: bool
 
 
 def read_table(path: Path) -> TextTable:
@@ -65,9 +67,26 @@ def read_table(path: Path) -> TextTable:
     columns[list(layout)] = _to_floats(
         [[cells[k] for cells in body.values()] for k in layout], path
     )
+    if len(rows[first]) == 1 and first == min(rows) and len(body) > 1:
+        _refuse_numeric_name([cells[0] for cells in body.values()], columns[0], path)
+    # R counts rows from 1, and puts those numbers alone in quotes, or gives them no name.
+    names = rows.get(first - 1, [])
+    is_unnamed = names[:1] == [""] or len(names) == len(columns) - 1
+    is_quoted = re.match(r'"1".\s*[-\d]', lines[first]) is not None
+    has_row_numbers = columns[0, :2].tolist() == [1, 2] and (is_unnamed or is_quoted)
     captions = [names for line in reversed(lines[:first]) for names in _captions(line, separator)]
     fitting = [names for names in captions if len(columns) <= len(names) <= len(rows[first])]
-    return TextTable(columns, "\n".join(lines[:first]), fitting)
+    return TextTable(columns, "\n".join(lines[:first]), fitting, has_row_numbers)
+
+
+def _refuse_numeric_name(cells: list[str], values: np.ndarray, path: Path) -> None:
+    """Refuse a lone column that starts with an integer unlike its next value, as pandas's do."""
+    is_like_next = cells[0] == cells[1] or values[1] / 2 < values[0] < 2 * values[1]
+    if cells[0].isdecimal() and not is_like_next:
+        raise InputError(
+            f"{path}: the first row, {cells[0]}, may be the column's name or its value at l = 0; "
+            "start a name with #, or write a value with a decimal point"
+        )
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -98,6 +99,8 @@ def test_other_ways_of_saving_read_the_same(text, encoding, tmp_path):
         (TEXT.replace("= 64", "=\u00a064"), "utf-8", "not ASCII"),
         (TEXT + "beam_fwhm_arcmin = 3\n", "utf-8", "each key once"),
         (TEXT + "[analysis]\nsmhw_scales_arcmin = [60, 90,5]", "utf-8", "90,5 in smhw_scales"),
+        (TEXT + "[analysis]\nsmhw_scales_arcmin = [2,5, 10]", "utf-8", "2,5 in smhw_scales"),
+        (TEXT + "[analysis]\nsmhw_scales_arcmin = [2,50, 4,50]", "utf-8", "2,50 in smhw_scales"),
         ("", "utf-8", r"no \[\[channel\]\]"),
     ],
 )
@@ -208,7 +211,9 @@ def test_loading_a_configuration_imports_no_slow_library(tmp_path):
     assert not {"numpy", "astropy"} & set(modules)
 
 
-@pytest.mark.parametrize("scales", ["[10,20, 30]", "[30, 20,10]", "[20,10,30]"])
+@pytest.mark.parametrize(
+    "scales", ["[10,20, 30]", "[30, 20,10]", "[20,10,30]", "[2,5,10]", "[2,5,15, 30]", "[2,5, 7.5]"]
+)
 def test_a_list_may_be_spaced_freely(scales, tmp_path):
     config = load_config(write(tmp_path, f"{TEXT}[analysis]\nsmhw_scales_arcmin = {scales}"))
-    assert sorted(config.analysis.smhw_scales_arcmin) == [10, 20, 30]
+    assert list(config.analysis.smhw_scales_arcmin) == json.loads(scales)

@@ -13,7 +13,9 @@ NOISE = 2 + 8 / (L + 1)
 
 
 def rows(values=BEAM, line="{l} {v:.10g}", start=0):
-    return "".join(line.format(l=l, v=v) + "\n" for l, v in enumerate(values) if l >= start)
+    return "".join(
+        line.format(l=l, n=l + 1, v=v) + "\n" for l, v in enumerate(values) if l >= start
+    )
 
 
 @pytest.fixture
@@ -44,6 +46,9 @@ def write(tmp_path):
         "# Column 1: l\n# Column 2: b_l\n# Column 3: error\n" + rows(line="{l} {v} 0.9"),
         "l transfer error\n" + rows(line="{l} {v} 0.9"),
         "l b_l^2 b_l\n" + rows(line="{l} 0.9 {v}"),
+        rows(line="{v:g}"),
+        '"","l","x"\n' + rows(line='"{n}",{l},{v}'),
+        '"x" "y"\n' + rows(line='"{n}" {l} {v}'),
         rows(7.8e-8 * BEAM),
         rows(100 * BEAM),
         "b_l l\n" + rows(line="{v} {l}"),
@@ -63,6 +68,21 @@ def test_a_comment_in_a_windows_code_page_does_no_harm(write):
 def test_a_beam_need_not_have_a_monopole_or_dipole(write):
     for text in (rows(start=2), rows(BEAM * (L > 1))):
         np.testing.assert_allclose(read_beam(write(text), lmax=32), BEAM[np.maximum(L, 2)])
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("", "{l} {v}"),
+        ("", '"{l}","{v}"'),
+        ("# beam\n", "{l} {v}"),
+        ("l,b\n", '"{l}",{v}'),
+        ("l beam\n", "{l} {v} 0.9"),
+    ],
+)
+def test_multipoles_from_1_are_not_taken_for_row_numbers(header, line, write):
+    beam = read_beam(write(header + rows(line=line, start=1)), lmax=32)
+    np.testing.assert_allclose(beam[1:], BEAM[1:])
 
 
 def test_beams_as_fits(tmp_path):
@@ -102,6 +122,13 @@ def test_beams_as_fits(tmp_path):
         (rows(line="{l};1.000,5;{v}"), "with 1.000,5, the decimal mark"),
         (rows(line="{l},{l}.5,{v}"), "l = 0.5 is repeated or is no multipole"),
         ("ell\n" + rows(line="{l}"), "only l reads as numbers"),
+        ("0\n" + rows(line="{v}"), "first row, 0, may be the column's name"),
+        ("150\n" + rows(line="{v:g}"), "first row, 150, may be the column's name"),
+        ('"","x"\n' + rows(line='"{n}",{v}'), "may be row numbers"),
+        ('"x"\n' + rows(line='"{n}" {v}'), "may be row numbers"),
+        (",x\n" + rows(line="{n},{v}"), "may be row numbers"),
+        ("b_l error\n" + rows(line="{n} {v} 0.9"), "may be row numbers"),
+        (rows(line='"{n}" {v}'), "may be row numbers"),
     ],
     ids=lambda text: repr(text[-12:]),
 )
@@ -140,6 +167,14 @@ def test_utf16_is_refused_by_name(write):
         ("0 inf\n1 -1\n" + rows(NOISE, start=2), None),
         ("0,\n1,\n" + rows(NOISE, "{l},{v}", start=2), None),
         ("# dimensionless\n" + rows(NOISE * L * (L + 1) / (2 * np.pi * 2.7255e6**2)), "D_l"),
+        ("# l NlmK2\n" + rows(NOISE / 1e6), None),
+        ("# l Nl_mKsq\n" + rows(NOISE / 1e6), None),
+        ("# l NoiseMilliK^2\n" + rows(NOISE / 1e6), None),
+        ("# Mk II feed, by mk_noise.py, from cam.ac.uk\n" + rows(NOISE), None),
+        ("# l noise signal power\n" + rows(NOISE, "{l} {v} 7"), None),
+        ("# C_l of the noise, at low signal to noise\n" + rows(NOISE, "{l} {v} 7"), None),
+        (rows(NOISE * (L > 1), "{v:.10g}"), None),
+        ("N_l\n" + rows(NOISE * (L > 0), "{v:.10g}"), None),
         ("# not D_l\n" + rows(NOISE), "N_l"),
     ],
     ids=lambda text: repr(text)[:16],
@@ -272,6 +307,12 @@ def test_only_the_multipoles_in_use_are_judged(write):
         ("# l sqrt(N_l)\n" + rows(NOISE), "not the map's N_l"),
         ("# l N_E\n" + rows(NOISE), "noise_spectrum_column"),
         ("# nK^2\n" + rows(NOISE), "one clear unit"),
+        ("# l N_l [mk]\n" + rows(NOISE / 1e6), "one clear unit"),
+        ("# l Nl_mk\n" + rows(NOISE / 1e6), "one clear unit"),
+        ("0\n" + rows(NOISE * (L > 1), "{v}"), "may be the column's name"),
+        ("l signal noise power\n" + rows(NOISE, "{l} 7 {v}"), "noise_spectrum_column"),
+        ("# l, C_l, N_l at 150 GHz\n" + rows(NOISE, "{l} 7 {v}"), "noise_spectrum_column"),
+        ('"l" "signal" "noise"\n' + rows(NOISE, '"{n}" {l} 7 {v}'), "noise_spectrum_column"),
     ],
     ids=lambda text: repr(text[:12]),
 )
