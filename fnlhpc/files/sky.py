@@ -113,6 +113,8 @@ def read_map(
 
 def read_channels(config: Config, survey: Survey) -> ObservedMap | None:
     """Return the channels' maps co-added, or None for a run of simulations only."""
+    # Each channel's own beam holds the window that averaging its map down adds.
+    survey = replace(survey, has_pixel_window=True)
     maps = [
         read_sky(
             table.map, survey, table.unit, table.ordering, table.column, prefix=f"channel[{n}]."
@@ -122,10 +124,8 @@ def read_channels(config: Config, survey: Survey) -> ObservedMap | None:
     ]
     if not maps:
         return None
-    values, source = (
-        survey.coadd([sky.values_uk for sky in maps]),
-        " + ".join(sky.source for sky in maps),
-    )
+    values = survey.coadd([sky.values_uk for sky in maps])
+    source = " + ".join(sky.source for sky in maps)
     return ObservedMap(values, all(sky.is_mock for sky in maps), source, is_channel=True)
 
 
