@@ -143,8 +143,8 @@ def describe(run: Run, sky: Statistics | None = None) -> Result:
     )
 
 
-def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]:
-    """Return the data checks at the map's best-fit f_NL, or raise if it fails them."""
+def check_at_best_fit(run: Run, statistics: Statistics) -> dict[str, Any]:
+    """Return the data checks of one map's statistics, at its best-fit f_NL."""
     bank, name = run.headline.split("/")
     estimator = run.estimators[bank]
     linear = estimator.methods.get("wls", estimator.methods[name])
@@ -153,7 +153,12 @@ def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]
     if not fit["is_saturated"][0]:
         fnl = fit["fnl"][0]
         growth = max(fit["sigma_at_fnl"][0] / linear.calibration.sigma.value, 1)
-    checks = run.checker(statistics, fnl=float(fnl), growth=float(growth))
+    return run.checker(statistics, fnl=float(fnl), growth=float(growth))
+
+
+def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]:
+    """Return the data checks, or raise if the map fails them."""
+    checks = check_at_best_fit(run, statistics)
     if not checks["passed"]:
         problem = explain_failure(checks, sky.values_uk, run.power) + doubt_own_files(run.config)
         raise MismatchError(f"{sky.source} does not match the simulations: {problem}", checks)
