@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 PACKAGES ?= --editable '.[dev]'
 VARIANTS := test-gcc8 test-openmpi test-oldest
 
-.PHONY: demo test $(VARIANTS) lint bench install
+.PHONY: demo test $(VARIANTS) lint docs bench install
 
 demo: $(INSTALLED)
 	mkdir -p runs
@@ -25,6 +25,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A fresh environment each time, so that a warning cannot hide in a page that has not changed.
+docs: $(INSTALLED)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

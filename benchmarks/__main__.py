@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import commands, stages, training
 from benchmarks.timing import Row
+from fnlhpc.cluster.threads import limit_threads
 from fnlhpc.kernels import available_instruction_sets, instruction_set
-from fnlhpc.cluster.mpi import limit_threads
 
 
 def training_rows() -> Iterator[Row]:
@@ -21,6 +21,7 @@ def training_rows() -> Iterator[Row]:
 
 GROUPS = {
     "stages": stages.main_rows,
+    "dipole": stages.dipole_rows,
     "training": training_rows,
     "commands": commands.command_rows,
     "avx2": stages.avx2_rows,

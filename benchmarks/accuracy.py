@@ -13,10 +13,11 @@ import numpy as np
 
 import fnlhpc
 from fnlhpc.cluster.mpi import world
-from fnlhpc.pipeline.trained import TrainedRun
-from fnlhpc.store.directory import RunDirectory
-from fnlhpc.wavelets.analyser import Record, bank_moments
-from fnlhpc.wavelets.moments import evaluate
+from fnlhpc.estimators.calibration import Measured
+from fnlhpc.estimators.estimator import Estimates
+from fnlhpc.pipeline.estimate import TrainedRun, check_at_best_fit
+from fnlhpc.store.schema import to_statistics
+from fnlhpc.wavelets.statistics import Statistics
 
 SIGMAS = (-10, -3, -1, 0, 1, 3, 10)
 
@@ -25,39 +26,51 @@ def mean_and_error(values: np.ndarray) -> tuple[float, float]:
     return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
 
 
-def error_bars(run: TrainedRun, gaussian: Record, pairs: Record) -> Iterator[str]:
+def quoted_sigmas(run: TrainedRun) -> dict[str, Measured]:
+    """Return each estimator's error bar, under a name such as "matched/nn"."""
+    return {
+        f"{bank}/{name}": method.calibration.sigma
+        for bank, methods in run.models.methods.items()
+        for name, method in methods.items()
+    }
+
+
+def estimate(run: TrainedRun, name: str, skies: Statistics, fnl: float = 0.0) -> Estimates:
+    bank, method = name.split("/")
+    return run.estimators[bank].estimate(skies.of(bank), method, fnl=fnl)
+
+
+def error_bars(run: TrainedRun, gaussian: Statistics, pairs: Statistics) -> Iterator[str]:
     """The true σ is the fresh skies' scatter over the fresh pairs' response."""
     bound = run.setup.bound
     yield f"The bound is {bound:.2f}.\n"
     yield "| estimator | σ on fresh skies | over the bound | quoted σ | response |"
     yield "| --- | --- | --- | --- | --- |"
-    for name, estimator in run.models.estimators.items():
-        bank, apply = name.partition("/")[0], run.estimators[name].estimate
-        variance, variance_error = mean_and_error(apply(bank_moments(gaussian, bank)).fnl ** 2)
-        up, down = (apply(bank_moments(pairs, bank), fnl=s * bound / 2).fnl for s in (1, -1))
+    for name, quoted in quoted_sigmas(run).items():
+        variance, variance_error = mean_and_error(estimate(run, name, gaussian)["fnl"] ** 2)
+        up, down = (estimate(run, name, pairs, sign * bound / 2)["fnl"] for sign in (1, -1))
         slope, slope_error = mean_and_error((up - down) / bound)
         sigma = np.sqrt(variance) / slope
         error = sigma * np.hypot(variance_error / (2 * variance), slope_error / slope)
         yield (
             f"| {name} | {sigma:.1f} ± {error:.1f} | {sigma / bound:.3f} ± {error / bound:.3f} | "
-            f"{estimator.sigma.value:.1f} ± {estimator.sigma.error:.1f} | "
+            f"{quoted.value:.1f} ± {quoted.error:.1f} | "
             f"{slope:.3f} ± {slope_error:.3f} |"
         )
 
 
-def bias_and_coverage(run: TrainedRun, pairs: Record) -> Iterator[str]:
+def bias_and_coverage(run: TrainedRun, pairs: Statistics) -> Iterator[str]:
     """Errors include the calibration's. Coverage has binomial errors on top of σ's."""
     yield "\n| estimator | f_NL / σ | bias / σ | allowed | 68% covers | 95% covers |"
     yield "| --- | --- | --- | --- | --- | --- |"
-    for name, estimator in run.models.estimators.items():
-        sigma, apply = estimator.sigma.value, run.estimators[name].estimate
+    for name, (sigma, _) in quoted_sigmas(run).items():
         for size in SIGMAS:
-            found = apply(bank_moments(pairs, name.partition("/")[0]), fnl=size * sigma)
-            bias, error = mean_and_error(found.fnl / sigma - size)
-            error = np.hypot(error, np.median(found.fnl_error) / sigma)
+            found = estimate(run, name, pairs, size * sigma)
+            bias, error = mean_and_error(found["fnl"] / sigma - size)
+            error = np.hypot(error, np.median(found["fnl_error"]) / sigma)
             covers = (
                 "{:.3f} ± {:.3f}".format(*mean_and_error(np.prod(ends - size * sigma, axis=1) < 0))
-                for ends in (found.interval68, found.interval95)
+                for ends in (found["interval68"], found["interval95"])
             )
             yield (
                 f"| {name} | {size} | {bias:+.3f} ± {error:.3f} | {0.1 + 0.03 * abs(size):.2f} | "
@@ -65,14 +78,13 @@ def bias_and_coverage(run: TrainedRun, pairs: Record) -> Iterator[str]:
             )
 
 
-def refusals(run: TrainedRun, pairs: Record) -> Iterator[str]:
+def refusals(run: TrainedRun, pairs: Statistics) -> Iterator[str]:
     """Each pair is checked once, at one of the f_NL values in turn."""
-    count, refused = len(pairs["checks/band_power"]), 0
-    for index in range(count):
-        fnl = SIGMAS[index % len(SIGMAS)] * run.models.estimators[run.headline].sigma.value
-        record = {name: evaluate(values[index : index + 1], fnl) for name, values in pairs.items()}
-        refused += not run.check(record)["passed"]
-    yield f"\nThe data checks refuse {refused} of {count} valid skies."
+    sigma, refused = quoted_sigmas(run)[run.headline].value, 0
+    for index in range(len(pairs)):
+        sky = pairs[index : index + 1].at(SIGMAS[index % len(SIGMAS)] * sigma)
+        refused += not check_at_best_fit(run, sky)["passed"]
+    yield f"\nThe data checks refuse {refused} of {len(pairs)} valid skies."
 
 
 def main() -> None:
@@ -93,8 +105,8 @@ def main() -> None:
     tables["simulations"]["pairs"] += arguments.pairs
     fnlhpc.simulate(tables, arguments.out)
     if world().rank == 0:
-        grown = RunDirectory(arguments.out).read_statistics()
-        gaussian, pairs = ({k: v[n:] for k, v in grown[kind].items()} for kind, n in seen.items())
+        grown = run.directory.read(run.directory.statistics)
+        gaussian, pairs = (to_statistics(grown, kind)[count:] for kind, count in seen.items())
         print(*error_bars(run, gaussian, pairs), sep="\n")
         if arguments.far:
             print(*bias_and_coverage(run, pairs), sep="\n")

@@ -3,12 +3,33 @@
 These are spared the inpainting and the linear term, and square on the HEALPix grid, which aliases.
 """
 
+from collections.abc import Callable
+
 import healpy as hp
 import numpy as np
+from scipy.linalg.blas import sgemv
 
 from fnlhpc.theory.simulation import NonGaussianFactors
 
 _BLOCK = 4096
+
+
+def dipole_remover(mask: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that removes a float32 map's monopole and dipole by two BLAS products.
+
+    Its tables are made beforehand, and it is spared the float64 sums that a large monopole needs.
+    """
+    directions = hp.pix2vec(hp.npix2nside(mask.size), np.arange(mask.size))
+    templates = np.array([np.ones(mask.size), *directions]) * mask
+    inverse_gram = np.linalg.inv(templates @ templates.T)
+    table, kept_bits = templates.astype(np.float32), -mask.astype(np.int32)
+
+    def remove(sky: np.ndarray) -> np.ndarray:
+        # Masked pixels may hold NaN, which a product would keep. This is quicker than np.where.
+        kept = (sky.view(np.int32) & kept_bits).view(np.float32)
+        return sgemv(-1, table.T, inverse_gram @ (table @ kept), beta=1, y=kept, overwrite_y=True)
+
+    return remove
 
 
 def isotropic_statistics(sky: np.ndarray, mask: np.ndarray, windows: np.ndarray) -> np.ndarray:
@@ -47,13 +68,14 @@ def healpix_statistics(
 
 
 def pair(cl: np.ndarray, factors: NonGaussianFactors, nside: int) -> np.ndarray:
-    lmax = factors.input_windows.shape[1] - 1
+    inputs, outputs = factors.input_windows[:, 0], factors.output_windows[:, 0]
+    lmax = inputs.shape[1] - 1
     gaussian = hp.synalm(cl[: lmax + 1])
-    fields = [hp.alm2map(hp.almxfl(gaussian, window), nside) for window in factors.input_windows]
+    fields = [hp.alm2map(hp.almxfl(gaussian, window), nside) for window in inputs]
     squares = factors.output_mixing @ (factors.node_mixing @ np.array(fields)) ** 2
     return sum(
         hp.almxfl(hp.map2alm(square, lmax=lmax, iter=0), window)
-        for square, window in zip(squares, factors.output_windows, strict=True)
+        for square, window in zip(squares, outputs, strict=True)
     )
 
 

@@ -4,6 +4,7 @@ import os
 import tempfile
 import tomllib
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,13 +17,15 @@ import numpy as np
 from benchmarks import plain
 from benchmarks.timing import Row, ratio, seconds, unit
 from fnlhpc.config.load import load_config, preset_text
+from fnlhpc.files.cache import cached_theory
+from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.harmonics.bands import open_band
-from fnlhpc.pipeline.banks import design_windows, fisher_bound, isotropic_bank
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.setup import build_setup, build_survey, theory_for
-from fnlhpc.pipeline.simulator import Simulator
+from fnlhpc.sky.realisation import GAUSSIAN, PAIR, Realisation
 from fnlhpc.wavelets import healpix
-from fnlhpc.wavelets.analyser import Analyser, analyse, build_analyser, prepare
+from fnlhpc.wavelets.analyser import Analyser
+from fnlhpc.wavelets.banks.hw import HealpixBank
+from fnlhpc.wavelets.dipole import plan_dipole, remove_dipole
+from fnlhpc.wavelets.setup import design
 
 TARGETS_U = {"smhw": 5.5, "matched": 4.0, "hw": 0.5, "pair": 8.0, "sky": 2.5, "polynomial": 3.0}
 
@@ -43,66 +46,72 @@ class Bench:
 
     def __init__(self, tables: dict[str, Any]) -> None:
         self.config = load_config(tables)
-        self.setup = build_setup(self.config, load_inputs(self.config))
-        self.simulator = Simulator(self.setup.sky, self.config.simulations, seed=0)
-        self.analyser = build_analyser(self.setup.design)
-        self.unit = unit(self.setup.design.nside, self.setup.design.lmax)
-        self.parts = self.simulator.parts("pair", 0)
+        self.simulator, shapes = SurveyFiles(self.config).simulator()
+        self.setup = design(self.simulator, shapes, self.config.analysis.banks)
+        self.survey, self.banks = self.setup.survey, self.setup.banks
+        self.analyser = Analyser(self.survey, self.banks)
+        self.unit = unit(self.survey.nside, self.survey.lmax)
+        self.pair = self.simulator.realise(PAIR, 0)
+        self.sky = Realisation(self.pair.gaussian)
 
     def only(self, bank: str) -> Analyser:
-        design = replace(self.setup.design, hw_levels=0)
-        return replace(self.analyser, design=design, filters={bank: self.analyser.filters[bank]})
+        analyser = copy(self.analyser)
+        analyser.banks = {bank: self.banks[bank]}
+        return analyser
+
+    def windows(self, bank: str) -> np.ndarray:
+        return self.banks[bank].filters["windows"][:, 0]
 
     def rows(self, *, label: str = "", slack: float = 1.0, peers: bool = False) -> Iterator[Row]:
         """Yield the per-map and per-pair rows. `slack` multiplies their targets."""
-        design, model, sky = self.setup.design, self.setup.sky, self.parts[0]
-        nside, mask, analyser = design.nside, design.mask, self.analyser
-        filled, smhw, matched = prepare(analyser, sky), self.only("smhw"), self.only("matched")
+        nside, mask, cl = self.survey.nside, self.survey.mask, self.survey.signal_cl[:, 0, 0]
+        (sky,), (filled,) = self.sky.gaussian, self.analyser.sphere.fill(self.sky.gaussian)
+        smhw, matched, hw = self.only("smhw"), self.only("matched"), self.banks["hw"]
+        assert isinstance(hw, HealpixBank)
+        pyramid = hw.pyramid(self.analyser.sphere)
         to_ring = hp.nest2ring(nside, np.arange(sky.size)) if peers else np.zeros(0, int)
-        nested_mask, noise_uk = mask[to_ring], self.simulator.observer.white_noise_uk[0]
-        statistics = len(self.setup.banks["smhw"].layout.triples)
+        nested_mask, channel = mask[to_ring], self.survey.channels[0]
+        noise_uk = np.sqrt(channel.noise_variance_uk2[0])
         work = {
             "smhw": (
-                f"map to {statistics} SMHW statistics",
-                lambda: analyse(smhw, [sky]),
-                lambda: plain.isotropic_statistics(sky, mask, design.windows["smhw"]),
+                f"map to {len(self.banks['smhw'].triples)} SMHW statistics",
+                lambda: smhw(self.sky),
+                lambda: plain.isotropic_statistics(sky, mask, self.windows("smhw")),
             ),
             "matched": (
-                f"map to matched statistics ({len(design.windows['matched'])} filters)",
-                lambda: analyse(matched, [sky]),
-                lambda: plain.isotropic_statistics(sky, mask, design.windows["matched"]),
+                f"map to matched statistics ({len(self.windows('matched'))} filters)",
+                lambda: matched(self.sky),
+                lambda: plain.isotropic_statistics(sky, mask, self.windows("matched")),
             ),
             "hw": (
                 "inpainted map to HEALPix-wavelet statistics",
-                lambda: healpix.measure(analyser.pyramid, filled, design.noise_energy),
-                lambda: plain.healpix_statistics(filled, nested_mask, to_ring, design.hw_levels),
+                lambda: healpix.measure(pyramid, filled, hw.noise_energy),
+                lambda: plain.healpix_statistics(filled, nested_mask, to_ring, pyramid.levels),
             ),
             "pair": (
                 "one (a^G, a^NG) pair",
-                lambda: self.simulator.pair_alm("pair", 1),
-                lambda: plain.pair(model.cl, model.factors, nside),
+                lambda: self.simulator.alm(PAIR, 1),
+                lambda: plain.pair(cl, self.setup.factors["local"], nside),
             ),
             "sky": (
                 "one observed Gaussian sky",
-                lambda: self.simulator.parts("gaussian", 1),
-                lambda: plain.observed_sky(
-                    model.cl, model.instrument.channels[0].beam, noise_uk, nside
-                ),
+                lambda: self.simulator.realise(GAUSSIAN, 1),
+                lambda: plain.observed_sky(cl, channel.beam[0], noise_uk, nside),
             ),
         }
         yield Row(f"{label}U", 1e3 * seconds(self.unit), "ms")
         for key, (name, ours, theirs) in work.items():
             peer = ratio(theirs, self.unit) if peers else None
             yield Row(label + name, ratio(ours, self.unit), "U", slack * TARGETS_U[key], peer)
-        maps = ratio(lambda: analyse(smhw, self.parts), work["smhw"][1])
+        maps = ratio(lambda: smhw(self.pair), work["smhw"][1])
         name = "a pair's SMHW statistics for every f_NL"
         yield Row(label + name, maps, "× a map's", slack * TARGETS_U["polynomial"])
 
     def fourier_row(self) -> Row:
         """Time our ring transforms beside the library's, which is spared all reordering."""
-        plan, fields = self.analyser.plan, len(self.analyser.filters["smhw"])
+        plan, fields = self.analyser.sphere.plan, len(self.windows("smhw"))
         limits = np.full(fields, plan.lmax, np.intc)
-        spectra = np.ones((2 * fields, 2 * self.setup.design.nside + 1), np.complex64)
+        spectra = np.ones((2 * fields, 2 * self.survey.nside + 1), np.complex64)
 
         def ours() -> None:
             for index, block in enumerate(plan.blocks):
@@ -120,14 +129,14 @@ class Bench:
 
     def theory_rows(self) -> Iterator[Row]:
         """Time transfer functions, nodes, the bound, both banks' filters, means and covariances."""
-        config, inputs = self.config, load_inputs(self.config)
+        config, survey, simulator = self.config, self.survey, copy(self.simulator)
+        sizes = {"lmax": survey.lmax, "lmax_spectra": 3 * survey.nside - 1}
+        options = {name: config.analysis.banks[name] for name in ("matched", "smhw")}
 
         def set_up() -> None:
-            theory = theory_for(inputs)
-            survey = build_survey(config, inputs, theory)
-            fisher_bound(theory, survey)
-            for windows in design_windows(config.analysis, theory, survey).values():
-                isotropic_bank(windows, theory, survey)
+            theory = cached_theory(config.cosmology.parameters, **sizes)
+            simulator.survey = replace(survey)  # a copy has yet to work out its beam and noise
+            design(simulator, theory.shapes, options)
 
         def set_up_cold() -> None:
             with tempfile.TemporaryDirectory() as cache:
@@ -140,7 +149,7 @@ class Bench:
 
     def threads_row(self) -> Row:
         smhw = self.only("smhw")
-        one, two = (partial(analyse, smhw, self.parts[:1], nthreads=n) for n in (1, 2))
+        one, two = (partial(smhw, self.sky, nthreads=n) for n in (1, 2))
         gain = ratio(one, two, budget_s=8)
         return Row("one map, 2 threads against 1", gain, "×", 1.7, higher_is_better=True)
 
@@ -151,6 +160,17 @@ def main_rows() -> Iterator[Row]:
     yield bench.fourier_row()
     yield from bench.theory_rows()
     yield bench.threads_row()
+
+
+def dipole_rows(nside: int = 512) -> Iterator[Row]:
+    """The kernel is worth having only while it is 1.5 times as fast as the libraries."""
+    mask = SurveyFiles(load_config(stand_in(nside, 2 * nside))).mask
+    sky = np.random.default_rng(0).standard_normal(mask.size, np.float32) + 1
+    ours = partial(remove_dipole, plan_dipole(mask, nside), sky)
+    theirs = partial(plain.dipole_remover(mask), sky)
+    np.testing.assert_allclose(theirs(), ours(), atol=1e-2)
+    name = "dipole removal, kernel against BLAS with tables"
+    yield Row(name, ratio(theirs, ours), "×", 1.5, higher_is_better=True)
 
 
 def avx2_rows() -> Iterator[Row]:

@@ -15,13 +15,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from fnlhpc.estimators.bases import partly_whitened_basis
+from fnlhpc.estimators.network.likelihood import probabilities
+from fnlhpc.estimators.network.rows import Rows
+from fnlhpc.estimators.network.trajectory import Training
+from fnlhpc.estimators.options import Options
 from fnlhpc.files.cache import cached_theory
-from fnlhpc.estimators.data import Options
-from fnlhpc.estimators.network import probabilities
-from fnlhpc.estimators.preconditioning import partly_whitened_basis
-from fnlhpc.estimators.rows import Rows
-from fnlhpc.estimators.trajectory import Training
-from fnlhpc.theory import bispectrum, cubic
+from fnlhpc.theory import cubic
 from fnlhpc.theory.cosmology import PRESETS
 from fnlhpc.wavelets.banks.smhw import smhw_windows
 
@@ -39,10 +39,10 @@ def wmap_like_moments() -> tuple[np.ndarray, np.ndarray]:
     theory = cached_theory(PRESETS["wmap7"], lmax=LMAX, lmax_spectra=1535)
     l = np.arange(LMAX + 1)
     beam = np.exp(-l * (l + 1) * np.radians(20 / 60) ** 2 / (16 * np.log(2)))
-    observed_cl = theory.cl_lensed[l] * beam**2 + (300 * np.radians(1 / 60)) ** 2
-    windows = smhw_windows(list(SCALES_ARCMIN), lmin=2, lmax=LMAX)
-    mean = cubic.statistic_mean(bispectrum.local(theory), windows, beam=beam)
-    covariance = cubic.statistic_covariance(windows, observed_cl=observed_cl) / 0.706
+    observed_cl = theory.cl_lensed[l, 0, 0] * beam**2 + (300 * np.radians(1 / 60)) ** 2
+    windows = smhw_windows(list(SCALES_ARCMIN), lmin=2, lmax=LMAX)[:, None]
+    mean = cubic.statistic_mean(theory.shapes["local"], windows * beam)
+    covariance = cubic.statistic_covariance(windows, observed_cl[:, None, None]) / 0.706
     spread = np.sqrt(np.diag(covariance))
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
     return mean / spread, axes * np.sqrt(np.maximum(variances, 0))
@@ -71,7 +71,7 @@ def time_ours(train: Rows, held_out: Rows) -> tuple[float, float]:
     sample = train.inputs.reshape(VALUES, TRAIN_SKIES, -1)[VALUES // 4 :: VALUES // 2]
     sample = np.concatenate(sample, dtype=float)
     basis = partly_whitened_basis(sample.T @ sample / len(sample)).astype(np.float32)
-    rows = [Rows(part.inputs @ basis, part.targets, part.parents) for part in (train, held_out)]
+    rows = [Rows(part.inputs @ basis, part.targets, part.samples) for part in (train, held_out)]
     layers = Training(rows[0], rows[1], Options(classes=CLASSES)).layers()
     seconds = time.process_time() - start
     return seconds, loss(probabilities(layers, rows[1].inputs), held_out)

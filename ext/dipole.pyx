@@ -7,8 +7,7 @@ cos phi_0, sin phi_0, cos step, sin step), and `starts` has one entry more than 
 
 from libc.stdint cimport int64_t, uint8_t
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) nogil
+from simd cimport prefetch
 
 cdef enum:
     BLOCK = 64

@@ -5,3 +5,4 @@ cdef extern from "simd.h" nogil:
     vfloat *aligned(float *memory)
     vfloat splat(float value)
     float lane_sum(vfloat v)
+    void prefetch "__builtin_prefetch"(const void *memory)

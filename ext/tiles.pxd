@@ -1,7 +1,6 @@
 """Square tiles of HEALPix's NESTED grid, gathered from a RING map."""
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) nogil
+from simd cimport prefetch
 
 cdef enum:
     SIDE = 64  # a tile of float32 pixels stays in the L1 cache

@@ -88,4 +88,6 @@ def _wrapped(value: Any) -> Any:
 def _brief(value: Any) -> str:
     if isinstance(value, Mapping) or (isinstance(value, list) and len(value) > 2):
         return "…"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
     return f"{value:.4g}" if isinstance(value, float) else repr(value)

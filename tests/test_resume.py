@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from fnlhpc.store.directory import RunDirectory
+from fnlhpc.store.hdf5 import by_path
 from tests import launch
 
 TINY = (Path(__file__).parents[1] / ".ci" / "tiny.toml").read_text()
@@ -60,8 +61,9 @@ def assert_same_statistics(out, reference):
     found, expected = (
         {
             (kind, name): (array.shape, array.tobytes())
-            for kind, arrays in RunDirectory(path).read_statistics().items()
-            for name, array in arrays.items()
+            for kind, banks in RunDirectory(path).read(path / "statistics.h5").items()
+            if isinstance(banks, dict)
+            for name, array in by_path(banks).items()
         }
         for path in (out, reference[0])
     )

@@ -128,9 +128,9 @@ class ChannelTable(Table):
 
     def file_and_keys(self, key: str) -> tuple[Path, dict[str, Any]]:
         """Return the file of "beam" or "noise_spectrum", and the keys that say how to read it."""
-        return getattr(self, key), {
-            k: v for k, v in self.with_prefix(key).items() if k != "fwhm_arcmin"
-        }
+        keys = self.with_prefix(key)
+        keys.pop("fwhm_arcmin", None)
+        return getattr(self, key), keys
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

@@ -14,6 +14,7 @@ from fnlhpc.diagnostics.verdict import gaussianised
 from fnlhpc.sky.pixel_window import pixel_window
 
 _STEPS = np.sinh(np.linspace(-5, 5, 161)) / 25  # to ±3, and finest around zero
+_NO_WINDOW = "the map lacks it, as healpy.synfast's do by default, or `beam` already holds it"
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ def describe(cause: Cause, index: int, model: PowerModel) -> tuple[str, str, str
         name, fix = "the beam", "the channel's beam"
         finding = f"the map's looks {sense} by {fwhm:.3g}′ in quadrature"
     elif cause.name == "pixel window":
-        name, finding, fix = "the pixel window", *_window_finding(size)
+        name, fix = "the pixel window", "whether the channel needs pixel_window = "
+        fix += "true" if size > 0 else "false"
+        finding = "the map has one, and the run none" if size > 0 else _NO_WINDOW
     else:
         amount = f"{max(size, 1 / size):.3g} times too {'strong' if size > 1 else 'weak'}"
         if cause.name == "unit" or not model.noise.any():
@@ -120,12 +123,3 @@ def describe(cause: Cause, index: int, model: PowerModel) -> tuple[str, str, str
         name, finding = f"{name}, with the noise level,", f"{finding}, and {noise_finding}"
         fix += "; then the noise"
     return name, finding, fix
-
-
-def _window_finding(excess: float) -> tuple[str, str]:
-    if excess < 0:
-        return (
-            "the map lacks it, as healpy.synfast's do by default, or `beam` already holds it",
-            "whether the channel needs pixel_window = false",
-        )
-    return "the map has one, and the run none", "whether the channel needs pixel_window = true"

@@ -49,12 +49,8 @@ class Checker:
         *,
         expects_spots: bool,
     ) -> None:
-        self._setup, self._power, self._bank, self._expects_spots = (
-            setup,
-            power,
-            bank,
-            expects_spots,
-        )
+        self._setup, self._power, self._bank = setup, power, bank
+        self._expects_spots = expects_spots
         self._gaussian, self._pairs = (_needed(simulations[k], bank) for k in ("gaussian", "pair"))
         self._measures = _roughness(self._pairs).shape[1]
         self._regions = RegionModel(setup, power, self._measures)
@@ -70,10 +66,9 @@ class Checker:
         skies, regions = self._at(round(fnl / self._setup.bound) * self._setup.bound)
         (power,), simulated = self._power.measured(sky), self._power.measured(skies)
         scales = check_scales(power, simulated, self._power)
-        variances = (each.of(self._bank).variance[:, 0] for each in (sky, skies))
-        scales["problem"] = scales["problem"] or missing_large_scales(
-            next(variances)[0], next(variances), first_band=simulated[:, 0]
-        )
+        (own,), others = (each.of(self._bank).variance[:, 0] for each in (sky, skies))
+        if not scales["problem"]:
+            scales["problem"] = missing_large_scales(own, others, first_band=simulated[:, 0])
         slope = self._pairs.of(self._bank).cubic[:, 1].mean(axis=0)
         rough = _roughness(sky)[0, : self._measures]
         verdicts = {

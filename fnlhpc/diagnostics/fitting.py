@@ -6,11 +6,11 @@ import numpy as np
 
 from fnlhpc.diagnostics.causes import Cause, describe, list_causes
 from fnlhpc.diagnostics.power import PowerModel
+from fnlhpc.diagnostics.verdict import CLEARLY_WORSE
 
 # All in χ².
 _PER_MISTAKE = 8.0
 _WINDOW_IS_EXACT = 4.0  # its size is not fitted, so a match says more
-CLEARLY_WORSE = 9.0
 # Maps are often cut or aliased above lmax, which does no harm. So the finest detail, which sees
 # there, counts for no more than this against a cause.
 _MOST_FROM_BEYOND = 16.0
@@ -29,6 +29,11 @@ class Mismatch:
         whitening = np.linalg.inv(np.linalg.cholesky(self.covariance))
         squares = ((self.excess - predicted) @ whitening.T) ** 2
         return squares[..., :-1].sum(axis=-1), squares[..., -1]
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """Each band's excess, in its own standard deviations."""
+        return (np.abs(self.excess) / np.sqrt(np.diag(self.covariance)))[:-1]
 
     def loosened(self) -> "Mismatch":
         """Allow for the roughness of the causes, whose curves ignore the mask."""

@@ -60,9 +60,8 @@ def wrong_spectrum(setup: Setup, simulator: Simulator, sky_uk: np.ndarray) -> st
         return problem
     model, own = PowerModel(setup), analyser(Realisation(sky_uk))
     few = join([analyser(simulator.realise(GAUSSIAN, index)) for index in range(FIRST_SKIES)])
-    if not (
-        problem := gross_mismatch(model.measured(own)[0], model.measured(few), model, setup.bound)
-    ):
+    problem = gross_mismatch(model.measured(own)[0], model.measured(few), model, setup.bound)
+    if problem is None:
         return None
     found, expected = (each.arrays["checks/fine_variance"].mean(axis=(0, 1)) for each in (own, few))
     return plain_cause(sky_uk, found / np.where(expected > 0, expected, 1), model) or problem

@@ -29,19 +29,16 @@ def describe_region(
     model: RegionModel, pattern: int, contrast: float, causes: list[str], sigma_ratio: float
 ) -> str:
     """Return the sentences for a pattern that `causes` explain, the likeliest first."""
-    if is_bright_spot(model, pattern, contrast):
-        signal = _BRIGHT
-    else:
-        signal = _FAINT if model.radius_deg[pattern] <= _COMPACT_RADIUS_DEG else _WIDE
-    (cause, fix), (other, other_fix) = (
-        (_NOISE, signal) if causes[0] == "noise" else (signal, _NOISE)
-    )
+    is_compact = model.radius_deg[pattern] <= _COMPACT_RADIUS_DEG
+    signal = (_BRIGHT if contrast > 1 else _FAINT) if is_compact else _WIDE
+    cause, fix = _NOISE if causes[0] == "noise" else signal
     text = (
         f"its small-scale power {_place(model, pattern)} is {contrast:.3g} times what the rest of "
         f"the map implies, which would make the true error about {sigma_ratio:.3g} times the "
         f"quoted one. {cause.capitalize()} is the likely cause: {fix}."
     )
     if "noise" in causes and len(causes) > 1:
+        other, other_fix = signal if causes[0] == "noise" else _NOISE
         text += f" It may instead be {other}: then {other_fix}."
     return text
 

@@ -12,10 +12,16 @@ import numpy as np
 
 from fnlhpc.diagnostics.region_advice import describe_region, is_bright_spot
 from fnlhpc.diagnostics.region_model import CAUSES, RegionModel
-from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, as_gaussian, gaussianised, verdict
+from fnlhpc.diagnostics.verdict import (
+    CLEARLY_WORSE,
+    SIGNIFICANT,
+    TOLERANCE,
+    as_gaussian,
+    gaussianised,
+    verdict,
+)
 
 _WORTH_FITTING = 4.0  # standard deviations, for a pattern, once some other is significant
-_CLEARLY_WORSE = 9.0  # in χ²
 _MODEL_ERROR = 0.01  # the share of χ² that the right cause may miss, as its signature is rough
 _HARM_SKIES = 50
 # A compact excess is most often emission beside the mask. Every uncleaned map has some, and users
@@ -71,7 +77,7 @@ class RegionCheck:
 
         # Where several causes explain the strongest pattern about as well, the worst counts.
         chi2 = deviation[:, pattern] ** 2
-        is_plausible = chi2 > (1 - _MODEL_ERROR) * chi2.max() - _CLEARLY_WORSE
+        is_plausible = chi2 > (1 - _MODEL_ERROR) * chi2.max() - CLEARLY_WORSE
         modulation, null = self._modulation(variance), self._null_modulation
         if overall[pattern] > SIGNIFICANT and diffuse < 2 * overall[pattern]:
             fit = self._projection(local > _WORTH_FITTING)

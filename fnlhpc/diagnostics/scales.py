@@ -7,16 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fnlhpc.diagnostics.fitting import (
-    CLEARLY_WORSE,
-    Fit,
-    Mismatch,
-    advise,
-    fit_causes,
-    likely_cause,
-)
+from fnlhpc.diagnostics.fitting import Fit, Mismatch, advise, fit_causes, likely_cause
 from fnlhpc.diagnostics.power import PowerModel
-from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, gaussianised, verdict
+from fnlhpc.diagnostics.verdict import CLEARLY_WORSE, SIGNIFICANT, TOLERANCE, gaussianised, verdict
 
 # A mismatch is real if some cause lowers χ² by this much with one mistake or two. Each is 4σ.
 _REAL = {1: 16.0, 2: 19.3}
@@ -93,13 +86,8 @@ def signal_mismatch(
     doubted = Mismatch(gaussianised(unexplained), mismatch.covariance)
     if not fit and np.expm1(_certain_harm(unexplained, doubted, model)) <= TOLERANCE:
         return None
-    return (
-        f"their {_worst_band(ratio, mismatch, model)} times ours. {likely_cause(mismatch, model)}"
-    )
-
-
-def _deviations(mismatch: Mismatch) -> np.ndarray:
-    return (np.abs(mismatch.excess) / np.sqrt(np.diag(mismatch.covariance)))[:-1]
+    cause = likely_cause(mismatch, model)
+    return f"their {_worst_band(ratio, mismatch, model)} times ours. {cause}"
 
 
 def _log(ratio: np.ndarray) -> np.ndarray:
@@ -111,7 +99,7 @@ def _certain_harm(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> f
 
     Bands that are off in opposite senses distort the response, however the total comes out.
     """
-    return float((_deviations(mismatch) > SIGNIFICANT) * np.abs(_log(ratio)) @ model.leverage)
+    return float((mismatch.deviations > SIGNIFICANT) * np.abs(_log(ratio)) @ model.leverage)
 
 
 def _total_power(
@@ -124,7 +112,7 @@ def _total_power(
     overall /= np.sqrt(weights @ mismatch.covariance[:-1, :-1] @ weights)
     is_off = abs(sigma_ratio - 1) > TOLERANCE and overall > SIGNIFICANT
     is_off |= np.expm1(_certain_harm(ratio, mismatch, model)) > TOLERANCE
-    return float(max(overall, *_deviations(mismatch))), sigma_ratio, bool(is_off)
+    return float(max(overall, *mismatch.deviations)), sigma_ratio, bool(is_off)
 
 
 def _misleading_cause(
@@ -177,5 +165,5 @@ def _missing_pixel_window(mismatch: Mismatch, model: PowerModel) -> Fit | None:
 
 
 def _worst_band(ratio: np.ndarray, mismatch: Mismatch, model: PowerModel) -> str:
-    band, edges = np.argmax(_deviations(mismatch) * model.leverage**0.25), model.edges
+    band, edges = np.argmax(mismatch.deviations * model.leverage**0.25), model.edges
     return f"power at l = {edges[band]} to {edges[band + 1] - 1} is {ratio[band]:.3g}"

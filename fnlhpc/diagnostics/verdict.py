@@ -8,6 +8,7 @@ import numpy as np
 # simulations, and large enough to put σ or the response off by this much.
 SIGNIFICANT = 4.5
 TOLERANCE = 0.10
+CLEARLY_WORSE = 9.0  # in χ², for one cause against another
 
 
 def verdict(

@@ -60,9 +60,8 @@ class Method:
         """
         raw, score = np.mean([fit.read(inputs @ fit.weights) for fit in self.fits], axis=0)
         found = self.calibration.read(score)
-        is_saturated = (np.abs(found["fnl"]) > EDGE * self.fnl_range) | ~self.calibration.reaches(
-            score
-        )
+        is_near_edge = np.abs(found["fnl"]) > EDGE * self.fnl_range
+        is_saturated = is_near_edge | ~self.calibration.reaches(score)
         fnl_range = np.full(len(raw), self.fnl_range)
         return found | {"fnl_raw": raw, "fnl_range": fnl_range, "is_saturated": is_saturated}
 
@@ -110,9 +109,7 @@ class Estimator:
         with suppress(NoResponseError):
             self.methods["nn"] = self.network(self.options, comm=comm, evidence=True)
         with suppress(NoResponseError):
-            reach = LEAST_SQUARES_REACH_IN_SIGMA * self.sigma
-            held_out = self.held_out(self._linear)
-            self.methods["wls"] = Method(self._linear, calibrate(held_out, self.sigma, reach))
+            self.methods["wls"] = self.least_squares()
         return self.methods
 
     def estimate(
@@ -210,6 +207,11 @@ class Estimator:
         fnl_range = options.fnl_range or RANGE_IN_SIGMA * max(self.bound, self.sigma)
         options = replace(options, fnl_range=float(fnl_range))
         return fit_network(*split, options, self._theory, self.sigma, self.has_test_sets, comm)
+
+    def least_squares(self) -> Method:
+        """Fit and calibrate weighted least squares."""
+        reach = LEAST_SQUARES_REACH_IN_SIGMA * self.sigma
+        return Method(self._linear, calibrate(self.held_out(self._linear), self.sigma, reach))
 
     def network(
         self, options: Options, *, comm: Communicator = SERIAL, evidence: bool = False

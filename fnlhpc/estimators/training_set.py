@@ -42,9 +42,8 @@ class TrainingSet:
     def samples(self) -> np.ndarray:
         """Each sky's independent sample, numbered from 0 without gaps."""
         of_pairs = np.unique(self.pairs.samples, return_inverse=True)[1]
-        return np.append(
-            of_pairs, of_pairs.max(initial=-1) + 1 + np.arange(self.gaussian_index.size)
-        )
+        first_gaussian = of_pairs.max(initial=-1) + 1
+        return np.append(of_pairs, first_gaussian + np.arange(self.gaussian_index.size))
 
     @property
     def n_samples(self) -> int:
@@ -91,9 +90,7 @@ class TrainingSet:
 
     def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each sky's sample, counted within its kind, and that kind's number of samples."""
-        is_gaussian, gaussian = (
-            np.arange(len(self.noise)) >= len(self.pairs),
-            self.gaussian_index.size,
-        )
+        is_gaussian = np.arange(len(self.noise)) >= len(self.pairs)
+        gaussian = self.gaussian_index.size
         pairs = self.n_samples - gaussian
         return self.samples - is_gaussian * pairs, np.where(is_gaussian, gaussian, pairs)

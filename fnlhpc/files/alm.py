@@ -1,6 +1,5 @@
 """Simulated a_lm in Elsner & Wandelt's layout: HEALPix a_lm tables, of ΔT/T by default."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from fnlhpc.config import units
 from fnlhpc.errors import InputError
 from fnlhpc.files import tables
+from fnlhpc.harmonics.alm import alm_size
 
 # The sky's rms ΔT/T is 4e-5, and in kelvin it is only 2.7 times that: just mK and µK can be told.
 _LARGEST_RMS = 2e-3
 
 
-def read_alm_uk(path: str | os.PathLike[str], *, lmax: int, t_cmb_k: float) -> np.ndarray:
+def read_alm_uk(path: Path, *, lmax: int, t_cmb_k: float) -> np.ndarray:
     """Return the temperature a_lm up to `lmax`, in µK, as complex64 in healpy order."""
-    path = Path(path)
     with tables.open_fits(path) as hdus:
         table = tables.first_table(hdus, path)
         names = table.columns.names[:3]
@@ -38,7 +37,7 @@ def read_alm_uk(path: str | os.PathLike[str], *, lmax: int, t_cmb_k: float) -> n
             f"{path}: the a_lm end at l = {l.max(initial=0)}, before lmax = {lmax}; lower sky.lmax"
         )
     used = (l >= 2) & (l <= lmax) & (m >= 0)
-    alm = np.full((lmax + 1) * (lmax + 2) // 2, np.nan, np.complex128)
+    alm = np.full(alm_size(lmax), np.nan, np.complex128)
     alm[[0, 1, lmax + 1]] = 0  # the monopole and dipole, which files may leave out
     alm[(m * (2 * lmax + 1 - m) // 2 + l)[used]] = (real + 1j * imaginary)[used]
     if missing := np.count_nonzero(~np.isfinite(alm)):

@@ -111,10 +111,8 @@ class ChannelFiles:
         ordering = header.choose_ordering(table.ordering, key=f"{self.key}.ordering")
         # Values up to zero are bad in any case, and stored fingerprints hash them as they stand.
         positive = tuple(value for value in header.bad_values if value > 0)
-        values, label = (
-            read_pixels(replace(header, bad_values=positive), column),
-            header.units[column],
-        )
+        values = read_pixels(replace(header, bad_values=positive), column)
+        label = header.units[column]
         if not table.variance:
             is_noise = _NAMES_NOISE.search(column) and not _NAMES_A_WEIGHT.search(column)
             if is_noise or units.parse_unit(label, power=2):
@@ -125,8 +123,7 @@ class ChannelFiles:
             return values, ordering, self.unit() if table.sigma0 else None
         if unit := units.parse_unit(label, power=-2):
             np.reciprocal(values, out=values, where=values > 0)
-        unit = unit or _variance_unit(self, column, label)
-        return values, ordering, unit
+        return values, ordering, unit or _variance_unit(self, column, label)
 
 
 def _variance_unit(files: ChannelFiles, column: str, label: str) -> str:

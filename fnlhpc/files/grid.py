@@ -35,10 +35,8 @@ def to_ring(
     npix = 12 * nside**2
     if ordering == "RING" and values.size == npix:
         return values
-    source, target = (
-        Healpix_Base(math.isqrt(values.size // 12), "NEST"),
-        Healpix_Base(nside, "NEST"),
-    )
+    source = Healpix_Base(math.isqrt(values.size // 12), "NEST")
+    target = Healpix_Base(nside, "NEST")
     children, repeats = max(1, values.size // npix), max(1, npix // values.size)
     step = max(1, _BLOCK_PIXELS // children)
     out = np.empty(npix, values.dtype)

@@ -55,10 +55,7 @@ class MapHeader:
     def choose_ordering(self, given: str | None, *, key: str) -> str:
         """Return the header's ordering, or the one given by `key`. They must not disagree."""
         if self.ordering and given and self.ordering != given:
-            raise InputError(
-                f"{self.path}: the header says {self.ordering} but {key} says {given}; "
-                f"remove {key}, or correct the header"
-            )
+            raise self._contradiction(f"the header says {self.ordering}", key, given)
         if (ordering := self.ordering or given) is None:
             raise InputError(
                 f"{self.path}: the header has no ORDERING; set {key} to {conventions.ORDERINGS}"
@@ -75,14 +72,15 @@ class MapHeader:
                 "convert the map to K_CMB"
             )
         if given and stated != given and (stated or units.units_in_prose(text)):
-            raise InputError(
-                f"{self.path}: the header's unit is {text!r} but {key} says {given}; "
-                f"remove {key}, or correct the header"
-            )
+            raise self._contradiction(f"the header's unit is {text!r}", key, given)
         if (unit := stated or given) is None:
             cause = f"the header's unit {text!r} is unknown" if text else "the header has no unit"
             raise InputError(f"{self.path}: {cause}; set {key} to {units.UNITS}")
         return unit
+
+    def _contradiction(self, stated: str, key: str, given: str) -> InputError:
+        fix = f"remove {key}, or correct the header"
+        return InputError(f"{self.path}: {stated} but {key} says {given}; {fix}")
 
 
 def read_header(path: Path) -> MapHeader:
@@ -230,10 +228,10 @@ def _length(table: fits.BinTableHDU, column: str) -> int:
     return table.header["NAXIS2"] * int(np.prod(table.columns.dtype[column].shape))
 
 
-def _nside(table: fits.BinTableHDU, stated: Any, path: Path) -> int:
+def _nside(table: fits.BinTableHDU, text: str, path: Path) -> int:
     if not table.columns.names:
         raise InputError(f"{path}: the table has no columns; give a HEALPix map")
-    stated = int(stated) if str(stated).strip().isdecimal() else None
+    stated = int(text) if text.isdecimal() else None
     if _index_column(table):
         npix, cause = 12 * (stated or 0) ** 2, f"a partial-sky map with NSIDE = {stated}"
     else:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from ducc0.healpix import Healpix_Base
+from ducc0.healpix import Healpix_Base, vec2ang
 
 from fnlhpc.diagnostics.ordering import is_pattern_misordered
 from fnlhpc.errors import InputError
@@ -88,9 +88,8 @@ def _structure_variance(values: np.ndarray, cells: np.ndarray) -> float:
 def _place(nested: np.ndarray, npix: int) -> str:
     """Name the most central of these pixels."""
     vectors = _grid(npix).pix2vec(nested)
-    x, y, z = vectors[np.argmax(vectors @ vectors.mean(axis=0))]
-    longitude, latitude = np.degrees([np.arctan2(y, x), np.arcsin(z)])
-    return f"longitude {round(longitude) % 360}°, latitude {round(latitude)}°"
+    colatitude, longitude = np.degrees(vec2ang(vectors[np.argmax(vectors @ vectors.mean(axis=0))]))
+    return f"longitude {round(longitude) % 360}°, latitude {round(90 - colatitude)}°"
 
 
 def _grid(npix: int) -> Healpix_Base:

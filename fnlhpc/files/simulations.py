@@ -92,6 +92,5 @@ class OwnSimulator(Simulator):
 
     def _read(self, key: str, index: int) -> np.ndarray:
         table, path = self._config.simulations, self._files[key][index % len(self._files[key])]
-        return read_sky(
-            path, self.survey, table.unit, table.ordering, prefix="simulations."
-        ).values_uk
+        sky = read_sky(path, self.survey, table.unit, table.ordering, prefix="simulations.")
+        return sky.values_uk

@@ -135,9 +135,8 @@ def read_template(config: Config, survey: Survey) -> np.ndarray | None:
     if table.template is None:
         return None
     unit, ordering = table.template_unit, table.template_ordering
-    return read_sky(
-        table.template, unobserved, unit, ordering, prefix="contaminants.template_"
-    ).values_uk
+    sky = read_sky(table.template, unobserved, unit, ordering, prefix="contaminants.template_")
+    return sky.values_uk
 
 
 def require_resolution(name: str, map_nside: int, nside: int) -> None:

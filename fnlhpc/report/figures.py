@@ -107,12 +107,12 @@ def band_powers(run: Run) -> Figure:
     """
     axes, bands = panel("Power by scale", "multipole", "map / simulations"), _details(run, "scales")
     edges, scatter = np.array([*bands.first_l, bands.last_l[-1] + 1]), np.array(bands.scatter)
+    axes.use_sticky_edges = False
     axes.plot((edges[:-1] + edges[1:]) / 2, bands.ratio, "o", color=INK, label="map")
     for sigmas, shade in SHADES.items():
         high, low = 1 + sigmas * scatter, 1 - sigmas * scatter
         axes.stairs(high, edges, baseline=low, fill=True, color=shade, label=f"±{sigmas}σ")
     axes.axhline(1, **GUIDE)
-    axes.use_sticky_edges = False
     return finished(axes)
 
 

@@ -83,12 +83,13 @@ class Simulator:
         ]
         seen = []
         for channel, weight, rng in zip(channels, self._weights, streams, strict=True):
-            terms = (
-                [] if alm is None else [filter_alm(resize(alm, size - 1), channel.beam[:, :size])]
-            )
+            terms = []
+            if alm is not None:
+                terms.append(filter_alm(resize(alm, size - 1), channel.beam[:, :size]))
             if rng and channel.noise_spectrum_uk2 is not None:
                 terms.append(draw_alm(rng, channel.noise_spectrum_uk2[0, :size])[None])
-            seen += [(weight, sum(terms[1:], terms[0]))] if terms else []
+            if terms:
+                seen.append((weight, sum(terms[1:], terms[0])))
         sky = self._weighted_sum(seen, nthreads)
         for rng, sigma in zip(streams, self._white_uk, strict=True):
             if rng and (sigma.shape[1] > 1 or sigma.any()):
@@ -133,6 +134,5 @@ def _quarter_turn(alm: np.ndarray) -> np.ndarray:
     """Return the sky turned by 90°, so that the poles come to the Galactic plane."""
     from ducc0.sht import rotate_alm
 
-    return np.array(
-        [rotate_alm(row, alm_lmax(alm), 0.0, np.pi / 2, 0.0, nthreads=1) for row in alm]
-    )
+    lmax = alm_lmax(alm)
+    return np.array([rotate_alm(row, lmax, 0.0, np.pi / 2, 0.0, nthreads=1) for row in alm])

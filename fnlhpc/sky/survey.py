@@ -134,7 +134,8 @@ class Survey:
     @property
     def noise_cl(self) -> np.ndarray:
         """The (fields, lmax + 1) N_l in µK² that the analysis assumes."""
-        return (self.measured_noise or [self.declared_noise_cl])[0][:, : self.lmax + 1]
+        spectrum = self.measured_noise[0] if self.measured_noise else self.declared_noise_cl
+        return spectrum[:, : self.lmax + 1]
 
     @cached_property
     def uneven_noise(self) -> tuple[np.ndarray, np.ndarray]:

@@ -100,9 +100,8 @@ def _singular_windows(kernel: np.ndarray, slopes: np.ndarray, sample: _Sample) -
     node_metric = np.linalg.qr((slopes * size).reshape(-1, len(kernel)), mode="r")
     l = np.arange(2, kernel.shape[1])
     edges = np.unique(np.geomspace(2, l[-1] + 1, _MULTIPOLE_BINS + 1).round())
-    density = np.histogram(sample.sides, edges, weights=(slopes**2).sum(axis=-1))[0] / np.diff(
-        edges
-    )
+    in_bins, _ = np.histogram(sample.sides, edges, weights=(slopes**2).sum(axis=-1))
+    density = in_bins / np.diff(edges)
     centres = np.log(edges[1:] * edges[:-1]) / 2
     scale = np.exp(np.interp(np.log(l + 0.5), centres, np.log(density)) / 2)
     vectors = np.linalg.svd(node_metric @ kernel[:, 2:] * scale, full_matrices=False).Vh

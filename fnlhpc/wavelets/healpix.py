@@ -20,7 +20,7 @@ from fnlhpc.kernels import load_kernel, thread_map
 from fnlhpc.theory.cubic import all_triples
 from fnlhpc.wavelets.statistics import Statistics, moments
 
-_PATTERN_NSIDE = 64  # the finest grid on which the noise pattern is followed
+PATTERN_NSIDE = 64  # the finest grid on which the noise pattern is followed
 _MIN_MODES = 3
 _TILES_PER_TASK = 64
 
@@ -172,7 +172,7 @@ def _climb(
     The cells are laid out as in ext/pyramid.pyx. The sums' last row is left for the caller.
     """
     depth, merge = _log2(plan.nside), load_kernel("pyramid").merge
-    pattern_level = max(2, depth - _log2(_PATTERN_NSIDE))
+    pattern_level = max(2, depth - _log2(PATTERN_NSIDE))
     cells, tile_sums = _merge_tiles(plan, sky, pattern_level, nthreads=nthreads)
     grids, sums = [cells], np.pad(tile_sums, (0, depth + 1 - len(tile_sums)))
     for level in range(len(tile_sums), depth):

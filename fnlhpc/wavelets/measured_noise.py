@@ -9,8 +9,6 @@ from fnlhpc.harmonics.transforms import analysis
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.wavelets import healpix
 
-_PATTERN_NSIDE = 64
-
 
 def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     """Return the (fields, lmax + 1) N_l of a simulator's noise, and its (fields, npix) pattern.
@@ -19,11 +17,9 @@ def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     which is taken to modulate every scale alike.
     """
     survey = simulator.survey
-    nside, coarse = survey.nside, min(_PATTERN_NSIDE, survey.nside // 4)
-    plan, pyramid = (
-        healpix_plan(nside, survey.lmax),
-        healpix.plan_pyramid(survey.mask, nside, levels=1),
-    )
+    nside, coarse = survey.nside, min(healpix.PATTERN_NSIDE, survey.nside // 4)
+    plan = healpix_plan(nside, survey.lmax)
+    pyramid = healpix.plan_pyramid(survey.mask, nside, levels=1)
     spectra, variances = [], []
     for (noise,) in simulator.noise_maps():
         alm = analysis(plan, noise)

@@ -11,7 +11,7 @@ from fnlhpc.cluster.resources import estimate_resources
 from fnlhpc.config.load import load_config
 from fnlhpc.errors import InputError
 
-RESOURCES = estimate_resources(load_config("planck-like"), nside=2048, lmax=2000)
+RESOURCES = estimate_resources(load_config("planck-like"))
 AWKWARD = """it's "$HOME" `date` \\ #1 %j"""
 
 

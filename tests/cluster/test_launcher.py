@@ -8,6 +8,7 @@ import pytest
 from fnlhpc.cluster.launcher import Launcher, find_launcher, how_to_launch
 from fnlhpc.store.directory import RunDirectory
 from tests import launch
+from tests.cluster.toy_run import toy_setup
 
 STEP_OF_4 = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0"
 SHELL_OF_4 = f"{STEP_OF_4} SLURM_PTY_PORT=1"
@@ -62,7 +63,7 @@ def test_a_typed_command_is_told_from_a_task(has_terminal, job_control, is_task)
 
 @pytest.mark.parametrize("command", ["init", "status", "job"])
 def test_housekeeping_needs_no_mpi_in_any_shell(tmp_path, command):
-    RunDirectory(tmp_path).write_setup({}, {})
+    RunDirectory(tmp_path).write_setup(toy_setup())
     env = variables(f"{STEP_OF_4} MPI4PY_LIBMPI=/nonexistent")
     job = launch.run("-m", "fnlhpc", command, tmp_path if command == "status" else "demo", env=env)
     assert job.returncode == 0, job.stderr

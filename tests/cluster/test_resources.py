@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 from fnlhpc.cluster import resources
+from fnlhpc.cluster.mpi import World
 from fnlhpc.cluster.network_cost import network_cost
 from fnlhpc.config.load import load_config
 from fnlhpc.config.schema import NetworkTable
 from fnlhpc.errors import InputError
-from fnlhpc.estimators.data import Options
-from fnlhpc.estimators.rows import Rows
-from fnlhpc.estimators.trajectory import Training
-from fnlhpc.communicator import Communicator
+from fnlhpc.estimators.network.rows import Rows
+from fnlhpc.estimators.network.trajectory import Training
+from fnlhpc.estimators.options import Options
 
 
 def estimate(nside, network=None, **simulations):
     tables = {"sky": {"nside": nside}, "channel": {"beam_fwhm_arcmin": 5}}
     config = load_config({**tables, "simulations": simulations, "network": network or {}})
-    return resources.estimate_resources(config, nside=nside, lmax=2 * nside)
+    return resources.estimate_resources(config)
 
 
 def test_cost_grows_with_the_simulations_and_the_cube_of_the_resolution():
@@ -28,7 +28,7 @@ def test_cost_grows_with_the_simulations_and_the_cube_of_the_resolution():
 
 
 def test_the_ranks_of_a_node_must_fit_together(monkeypatch):
-    planck, comm = estimate(2048), Communicator()
+    planck, comm = estimate(2048), World()
     one_rank = planck.rank_bytes(ranks=1, nthreads=1)
     monkeypatch.setattr(resources, "memory_bytes", lambda: 1.5 * one_rank)
     resources.check_memory(planck, comm=comm, nthreads=1)
@@ -54,7 +54,7 @@ def test_a_wide_network_needs_hours_and_gigabytes_on_every_rank(monkeypatch):
     assert wide.rank_bytes(ranks=100, nthreads=1) > 680 * 8e6
     monkeypatch.setattr(resources, "memory_bytes", lambda: 4e9)
     with pytest.raises(InputError, match="hidden_nodes"):
-        resources.check_memory(wide, comm=Communicator(), nthreads=1)
+        resources.check_memory(wide, comm=World(), nthreads=1)
 
 
 @pytest.mark.parametrize("shape", [{"hidden_nodes": 60}, {"classes": 61}], ids=str)

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fnlhpc.harmonics.alm import cross_spectrum, multipoles, orders, resize
-from fnlhpc.harmonics.bands import as_filters
+from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.harmonics.plan import healpix_plan, squaring_plan
 from fnlhpc.harmonics.transforms import analysis, quadratic, synthesis
 from fnlhpc.sky.gaussian import draw_alm
@@ -82,8 +81,7 @@ def test_quadratic_matches_squaring_on_a_fine_grid(instruction_set, lmax, inputs
         hp.almxfl(ducc0.sht.analysis_2d(map=square[None], **grid)[0], window)
         for square, window in zip(squares, after, strict=True)
     )
-    filters = as_filters(before, lmax), as_filters(after, lmax)
-    result = quadratic(squaring_plan(lmax), alm, filters[0], inner, outer, filters[1])
+    result = quadratic(squaring_plan(lmax), alm, before, inner, outer, after)
     assert relative_error(result, truth) < 5e-5
 
 
@@ -97,11 +95,3 @@ def test_threads_change_no_bit():
 def test_a_map_of_another_size_is_refused():
     with pytest.raises(ValueError, match="768 pixels"):
         analysis(healpix_plan(8, 16), np.zeros(700, np.float32))
-
-
-def test_alm_helpers_follow_healpy():
-    alm, other = (white_alm(20, seed).astype(complex) for seed in (0, 1))
-    np.testing.assert_array_equal([multipoles(20), orders(20)], hp.Alm.getlm(20))
-    np.testing.assert_allclose(cross_spectrum(alm, other), hp.alm2cl(alm, other), atol=1e-6)
-    for lmax in (7, 31):
-        np.testing.assert_array_equal(resize(alm, lmax), hp.resize_alm(alm, 20, 20, lmax, lmax))

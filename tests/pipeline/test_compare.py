@@ -1,19 +1,17 @@
 import json
 import shutil
-from dataclasses import replace
+from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pytest
 
 import fnlhpc
 from fnlhpc.config.load import load_config
-from fnlhpc.pipeline.inputs import load_inputs
-from fnlhpc.pipeline.models import Models
-from fnlhpc.pipeline.setup import theory_for
-from fnlhpc.pipeline.shared_noise import describe_shared_noise
-from fnlhpc.pipeline.simulator import build_sky_model
-from fnlhpc.pipeline.staleness import measured_files
+from fnlhpc.files.digests import file_digests
+from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.store.directory import RunDirectory
+from fnlhpc.store.shared_noise import describe_shared_noise
 from tests import runs
 
 
@@ -88,9 +86,9 @@ def test_a_map_that_was_replaced_between_two_runs_is_another_map(measured, maps,
 
 def test_an_estimator_that_failed_costs_only_its_own_line(measured, tmp_path):
     directory = RunDirectory(shutil.copytree(measured, tmp_path / "run"))
-    models, results = directory.read_models(Models), json.loads(directory.results.read_text())
-    kept = {name: each for name, each in models.estimators.items() if name != "hw/nn"}
-    directory.write_models(replace(models, estimators=kept))
+    with h5py.File(directory.models, "r+") as models:
+        del models["estimators/local/hw/nn"]
+    results = directory.read_results()
     del results["estimators"]["hw/nn"], results["estimators"]["smhw/nn"]
     results["estimators"]["hw/wls"]["fnl"] = None
     directory.results.write_text(json.dumps(results))
@@ -116,6 +114,15 @@ def own(pattern):
     return of(V, simulations={"noise_maps": pattern})
 
 
+def untrained(source):
+    """Return as much of a run as the advice reads."""
+    config = load_config(source)
+    paths = [channel.map for channel in config.channel if channel.map]
+    digests = dict(zip(map(str, paths), file_digests(paths, listed_as="maps"), strict=True))
+    setup = SimpleNamespace(survey=SurveyFiles(config).instrument)
+    return SimpleNamespace(config=config, setup=setup, models=SimpleNamespace(digests=digests))
+
+
 SITUATIONS = {
     "one map": (of(V | A), of(V | A), ["rightly share"]),
     "a copy": (of(V | A), of(V | COPY), ["rightly share"]),
@@ -139,11 +146,9 @@ SITUATIONS = {
 @pytest.mark.parametrize(("first", "second", "phrases"), SITUATIONS.values(), ids=SITUATIONS)
 def test_the_advice_on_noise_fits_the_situation(maps, monkeypatch, first, second, phrases):
     monkeypatch.chdir(maps)
-    configs, models = [load_config(first), load_config(second)], []
-    for config in configs:
-        inputs = load_inputs(config)
-        models.append(build_sky_model(config, inputs, theory_for(inputs)))
-    advice = describe_shared_noise(configs, models, list(map(measured_files, configs)))
+    one, other = untrained(first), untrained(second)
+    advice = describe_shared_noise(one, other)
     assert {phrase for phrase in (*VERDICTS, *phrases) if phrase in advice} == set(phrases)
     if "copy.fits" not in str(second):  # runs that recorded no digests go by their paths
-        assert describe_shared_noise(configs, models, [{}, {}]) == advice
+        one.models.digests = other.models.digests = {}
+        assert describe_shared_noise(one, other) == advice

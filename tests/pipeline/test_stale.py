@@ -13,10 +13,9 @@ from matplotlib.figure import Figure
 
 import fnlhpc
 from fnlhpc.config.load import load_config
-from fnlhpc.cluster.mpi import SERIAL
-from fnlhpc.pipeline import reporting, stages
-from fnlhpc.pipeline.staleness import refuse_stale_results
+from fnlhpc.pipeline import report, set_up, train
 from fnlhpc.store.directory import RunDirectory
+from fnlhpc.store.run import Run
 from tests import runs
 
 BASE = runs.changed(runs.TINY, analysis={"wavelets": ["matched"]})
@@ -30,17 +29,6 @@ def contents(folder):
 def write_sky(path, seed, *, gain=1.0):
     sky = gain * fnlhpc.MockSkies(BASE).sky(fnl=0, seed=seed)
     hp.write_map(path, sky, column_units="uK", overwrite=True)
-
-
-def job_of(config, out):
-    return stages.open_job(load_config(config), RunDirectory(out), comm=SERIAL, nthreads=1)
-
-
-def forget_records(out):
-    """Leave the run as stored runs may be, with no ledger and no digests of its maps."""
-    (out / ".written.json").unlink()
-    with h5py.File(out / "models.h5", "r+") as file:
-        del file["measured_files"], file.attrs["setup_id"]
 
 
 @pytest.fixture(scope="module")
@@ -71,15 +59,12 @@ def quick_report(monkeypatch):
     """Skip the drawing, which takes seconds."""
     files = {"table.tex": "new table", "table.csv": "new table", "figures/overview.pdf": b"new"}
     monkeypatch.setattr(
-        "fnlhpc.report.page.build_report", lambda content: (content.provenance.command, files)
+        "fnlhpc.report.page.build_report", lambda run, config_path: (str(config_path), files)
     )
 
 
-@pytest.mark.parametrize("has_records", [True, False])
-def test_users_files_in_a_run_outlive_training_and_the_report(run, quick_report, has_records):
+def test_users_files_in_a_run_outlive_training_and_the_report(run, quick_report):
     config, out, _ = run
-    if not has_records:
-        forget_records(out)
     drawn = io.BytesIO()
     Figure().savefig(drawn, format="pdf")
     mine = {
@@ -96,9 +81,7 @@ def test_users_files_in_a_run_outlive_training_and_the_report(run, quick_report,
     fnlhpc.train(config, out)
     assert {path.name for path in out.glob("figures/*")} == {"mine.pdf", "overview.pdf"}
     assert not any((out / name).exists() for name in ("table.csv", "report.html"))
-    assert [path.name for path in out.glob("*.kept-*")] == ["report.kept-1.html"] * (
-        not has_records
-    )
+    assert not list(out.glob("*.kept-*"))
 
     fnlhpc.write_report(config, out)
     assert {name: (out / name).read_bytes() for name in mine} == mine
@@ -118,16 +101,13 @@ def test_a_users_config_toml_is_kept_when_it_is_the_one_in_use(run, monkeypatch)
     assert (out / "config.toml").read_text() == text
 
 
-@pytest.mark.parametrize("has_records", [True, False])
 @pytest.mark.parametrize(
     ("name", "gain"), [("sky.fits", 1.0), ("sky.fits", 2), ("dust.fits", 0.01)]
 )
-def test_a_replaced_map_is_not_reported_under_the_old_result(run, name, gain, has_records):
+def test_a_replaced_map_is_not_reported_under_the_old_result(run, quick_report, name, gain):
     config, out, folder = run
-    if not has_records:
-        forget_records(out)
     (folder / name).touch()
-    refuse_stale_results(RunDirectory(out), load_config(config))
+    fnlhpc.write_report(config, out)
     before = contents(out)
     write_sky(folder / name, 2, gain=gain)
     with pytest.raises(fnlhpc.InputError, match=f"{name}, which has changed.*fnlhpc train"):
@@ -144,27 +124,34 @@ def test_training_again_reports_the_new_map(run, quick_report):
     assert (out / "table.tex").read_text() == "new table"
 
 
-def test_a_refused_map_is_told_from_its_replacement_without_records(run):
+def test_a_refused_map_is_told_from_its_replacement(run, quick_report):
     config, out, folder = run
     write_sky(folder / "sky.fits", 0, gain=1.5)
     with pytest.raises(fnlhpc.InputError, match="does not match"):
         fnlhpc.train(config, out)
-    forget_records(out)
-    refuse_stale_results(RunDirectory(out), load_config(config))
+    fnlhpc.write_report(config, out)
     write_sky(folder / "sky.fits", 0)
     with pytest.raises(fnlhpc.InputError, match="has changed"):
         fnlhpc.write_report(config, out)
 
 
-def test_a_map_replaced_while_the_report_is_made_is_noticed(run, monkeypatch):
+def test_a_map_replaced_while_the_report_is_made_is_not_drawn(run, monkeypatch):
     config, out, folder = run
-    curves = reporting._learning_curves
+    measured, drawn = fnlhpc.load(out).observed.values_uk, []
 
-    def replace_meanwhile(job):
+    def replace_meanwhile(estimator, comm):
         write_sky(folder / "sky.fits", 2)
-        return curves(job)
+        return []
 
-    monkeypatch.setattr(reporting, "_learning_curves", replace_meanwhile)
+    def draw(run, config_path):
+        drawn.append(run.observed.values_uk)
+        return "page", {}
+
+    (out / "learning_curve.json").unlink()
+    monkeypatch.setattr(report, "learning_curve", replace_meanwhile)
+    monkeypatch.setattr("fnlhpc.report.page.build_report", draw)
+    fnlhpc.write_report(config, out)
+    np.testing.assert_array_equal(drawn, [measured])
     with pytest.raises(fnlhpc.InputError, match="has changed"):
         fnlhpc.write_report(config, out)
 
@@ -180,23 +167,23 @@ def test_a_refused_training_changes_nothing(run):
 @pytest.mark.parametrize(
     ("owner", "step"),
     [
-        (stages, "train_estimators"),
-        (RunDirectory, "write_models"),
+        (train, "_train_methods"),
+        (RunDirectory, "create"),
         (RunDirectory, "write_config"),
         (RunDirectory, "write_json"),
     ],
 )
 def test_training_that_dies_leaves_the_old_results_whole_or_gone(run, monkeypatch, owner, step):
     config, out, _ = run
-    before, job = contents(out), job_of(runs.changed(config, network={"classes": 5}), out)
+    before, job = contents(out), Run(out, load_config(runs.changed(config, network={"classes": 5})))
 
     def die(*arguments, **options):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, step, die)
-        stages.set_up(job, will_train=True)
-        stages.train(job)
+        set_up.set_up(job, will_train=True)
+        train.train(job)
     shown = [*out.glob("results.json"), *out.glob("report.*"), *out.glob("table.*")]
     assert contents(out) == before or not [*shown, *out.glob("figures/*")]
 
@@ -229,17 +216,17 @@ def test_a_run_loads_while_a_notebook_has_its_files_open(run, mode):
 def test_a_task_that_misses_the_set_up_voids_no_chunk(tmp_path, monkeypatch):
     """As on NFS, which remembers that a file was absent, with a lock that other nodes ignore."""
     config, directory = runs.changed(BASE, simulations={"gaussian": 16, "pairs": 0}), tmp_path
-    build = stages.build_setup
+    build = set_up.design
 
     def let_a_rival_finish_first(*arguments):
-        monkeypatch.setattr(stages, "build_setup", build)
+        monkeypatch.setattr(set_up, "design", build)
         fnlhpc.simulate(config, directory, task=0, tasks=2)
         first.update(contents(directory))
         return build(*arguments)
 
     first = {}
     monkeypatch.setattr("fnlhpc.store.directory.hold_lock", lambda path, wait: io.BytesIO())
-    monkeypatch.setattr(stages, "build_setup", let_a_rival_finish_first)
+    monkeypatch.setattr(set_up, "design", let_a_rival_finish_first)
     fnlhpc.simulate(config, directory, task=1, tasks=2)
     assert first.items() < contents(directory).items()
     assert runs.json_of("status", directory)["done"] == {"gaussian": 16}
@@ -250,5 +237,5 @@ def test_a_task_that_misses_the_set_up_voids_no_chunk(tmp_path, monkeypatch):
     monkeypatch.setattr(RunDirectory, "has_setup", lambda self: False)
     with pytest.raises(fnlhpc.InputError, match="other settings: seed"):
         fnlhpc.simulate(config | {"seed": 2}, directory, task=0, tasks=2)
-    stages.set_up_once(job_of(config, directory))
+    set_up.set_up_once(Run(directory, load_config(config)))
     assert contents(directory) == whole

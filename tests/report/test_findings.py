@@ -1,20 +1,24 @@
 import pytest
 
-from fnlhpc.estimators.architecture import Architecture, LearningPoint
-from fnlhpc.estimators.calibration import Measured
+from fnlhpc import Result
 from fnlhpc.report.findings import hidden_nodes, saturation
 
 
+def measured(value, error=1.0):
+    return {"value": value, "error": error}
+
+
 def curve(sigmas):
-    unused = Measured(1.0, 0.0)
-    return [
-        LearningPoint(1000 * 2**i, 50 * 2**i, Measured(sigma, 1.0), unused, unused)
-        for i, sigma in enumerate(sigmas)
-    ]
+    return [Result(rows=1000 * 2**i, sigma=measured(sigma)) for i, sigma in enumerate(sigmas)]
 
 
 def line(nodes, sigma, evidence, *, classes=9, error=1.0):
-    return Architecture(nodes, classes, Measured(evidence, error), 0.3, 1.0, Measured(sigma, 1.0))
+    return Result(
+        hidden_nodes=nodes,
+        classes=classes,
+        log_evidence=measured(evidence, error),
+        sigma=measured(sigma),
+    )
 
 
 @pytest.mark.parametrize(

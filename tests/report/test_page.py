@@ -14,9 +14,9 @@ from xml.etree import ElementTree
 
 import healpy as hp
 import pytest
+from matplotlib.figure import Figure
 
 import fnlhpc
-from fnlhpc.pipeline import api, reporting
 
 AWKWARD = "<b id=mine>R&D $x_1^$ {{ 6*7 }} 100% 'é'"
 
@@ -156,9 +156,9 @@ def test_users_text_stays_text(run, page):
 
 
 def test_a_scan_is_shown_and_the_learning_curve_reused(run, copy, monkeypatch):
-    monkeypatch.setattr(reporting, "learning_curve", None)
+    monkeypatch.setattr("fnlhpc.pipeline.report.learning_curve", None)
     lines = fnlhpc.scan(run[0], copy, hidden_nodes=[0, 2], classes=[5])
-    api.write_report(run[0], copy)
+    fnlhpc.write_report(run[0], copy)
     plain, hidden = (f"{line['sigma']['value']:.{decimals(run[2])}f}" for line in lines["hw"])
     text = Page(copy).text("architecture")
     assert re.search(rf"best σ is {plain} ± \S+ without them and {hidden} ±", text)
@@ -173,7 +173,7 @@ def test_a_map_that_fails_the_checks_gets_its_cause_and_no_estimate(run, copy, t
         fnlhpc.train(config, copy)
     (copy / "scan.json").write_text(json.dumps({"training": "other", "wavelets": {"hw": []}}))
     (copy / "figures" / "scan-sigma-hw.pdf").touch()
-    api.write_report(config, copy)
+    fnlhpc.write_report(config, copy)
     page, checks = Page(copy), json.loads((copy / "results.json").read_text())["checks"]
     assert page.text("answer").startswith("No estimate")
     assert checks["scales"]["problem"] in page.text("answer")
@@ -195,15 +195,51 @@ def test_a_run_with_no_map_or_mask_gives_the_error_bar_and_a_labelled_simulation
 def test_an_untrained_run_is_refused(run, copy, name):
     (copy / name).unlink()
     with pytest.raises(fnlhpc.InputError, match=f"{name} does not exist.*fnlhpc train"):
-        api.write_report(run[0], copy)
+        fnlhpc.write_report(run[0], copy)
 
 
 def test_results_from_other_settings_or_a_damaged_file_are_refused(run, copy):
     with pytest.raises(fnlhpc.InputError, match=r"another configuration.*fnlhpc train"):
-        api.write_report(run[0] | {"network": {"classes": 5}}, copy)
+        fnlhpc.write_report(run[0] | {"network": {"classes": 5}}, copy)
     (copy / "results.json").write_text("{")
     with pytest.raises(fnlhpc.InputError, match=r"results\.json cannot be read"):
-        api.write_report(run[0], copy)
+        fnlhpc.write_report(run[0], copy)
+
+
+@pytest.fixture(scope="module")
+def scanned(run, tmp_path_factory):
+    directory = shutil.copytree(run[1], tmp_path_factory.mktemp("scanned") / "run")
+    fnlhpc.scan(run[0], directory, hidden_nodes=[0], classes=[5])
+    return fnlhpc.load(directory)
+
+
+@pytest.mark.parametrize("name", fnlhpc.figures.__all__)
+def test_each_figure_is_the_same_from_a_loaded_run_or_a_path(scanned, name):
+    draw = getattr(fnlhpc.figures, name)
+    loaded, by_path = draw(scanned), draw(str(scanned.directory.path))
+    assert isinstance(loaded, Figure)
+    assert loaded.axes[0].has_data()
+    assert loaded._repr_png_() == by_path._repr_png_()
+
+
+def test_a_figure_shows_the_numbers_of_the_bank_that_is_asked_for(scanned):
+    for bank in ("smhw", "hw"):
+        (axes,) = fnlhpc.figures.gaussian_skies(scanned, bank).axes
+        (line,) = (line for line in axes.lines if line.get_label() == "this map")
+        assert line.get_xdata()[0] == scanned.results.estimators[f"{bank}/nn"].fnl
+        assert axes.get_ylabel() == "Gaussian skies"
+
+
+def test_a_figure_that_cannot_be_drawn_says_why(small_run, tmp_path):
+    for message, draw in {
+        "has no map": lambda: fnlhpc.figures.band_powers(small_run),
+        "fnlhpc scan": lambda: fnlhpc.figures.scan(small_run),
+        "quantity": lambda: fnlhpc.figures.scan(small_run, quantity="evidence"),
+        "smhw.*not 'needlet'": lambda: fnlhpc.figures.response(small_run, "needlet"),
+        "not a finished run": lambda: fnlhpc.figures.overview(tmp_path),
+    }.items():
+        with pytest.raises(fnlhpc.InputError, match=message):
+            draw()
 
 
 def test_loading_a_run_does_not_import_the_report(run):

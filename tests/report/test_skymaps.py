@@ -2,7 +2,8 @@ import healpy as hp
 import numpy as np
 import pytest
 
-from fnlhpc.report.skymaps import healpix_details, project
+from fnlhpc.report.skymaps import project
+from fnlhpc.wavelets.healpix import detail_map, plan_pyramid
 
 NSIDE = 16
 NPIX = 12 * NSIDE**2
@@ -25,9 +26,7 @@ def test_healpix_details_are_differences_of_means_over_kept_pixels():
     sky, mask = rng.normal(size=NPIX).astype(np.float32), rng.random(NPIX) < 0.7
     masked = np.where(mask, sky, hp.UNSEEN)
     means = [hp.ud_grade(hp.ud_grade(masked, NSIDE >> j), NSIDE) for j in range(4)]
-    images = healpix_details(sky, mask, levels=3)
-    assert len(images) == 3
-    for j, image in enumerate(images):
-        expected = project(means[j] - means[j + 1], mask, width=image.values.shape[1])
-        expected /= np.sqrt(np.nanmean(expected**2))
-        np.testing.assert_allclose(image.values, expected, atol=1e-4)
+    plan = plan_pyramid(mask, NSIDE, levels=3)
+    for level in (1, 2, 3):
+        expected = np.where(mask, means[level - 1] - means[level], 0)
+        np.testing.assert_allclose(detail_map(plan, sky, level), expected, atol=1e-5)

@@ -11,6 +11,7 @@ import pytest
 from fnlhpc.errors import InputError
 from fnlhpc.store.directory import RunDirectory
 from tests import launch
+from tests.cluster.toy_run import toy_setup
 
 HOLD_OPEN = """
 import sys, time, h5py
@@ -31,31 +32,32 @@ with RunDirectory(sys.argv[1]).lock():
 def directory(tmp_path):
     directory = RunDirectory(tmp_path / "run")
     with directory.lock():
-        directory.write_setup({"beam": np.ones(3)}, {"sky.mask": "abc", "seed": 1})
+        directory.write_setup(toy_setup(**{"sky.mask": "abc", "seed": "1"}) | {"beam": np.ones(3)})
     return directory
 
 
 def test_a_changed_fingerprint_names_only_what_changed(directory):
-    directory.check_fingerprint({"seed": 1, "sky.mask": "abc"})
+    stored = directory.read_fingerprint()
+    directory.refuse_changes(stored, {"seed": "1", "sky.mask": "abc"})
     with pytest.raises(InputError, match=r"sky.lmin \(was unset.*sky.mask \(was abc") as error:
-        directory.check_fingerprint({"seed": 1, "sky.mask": "xyz", "sky.lmin": 4})
+        directory.refuse_changes(stored, {"seed": "1", "sky.mask": "xyz", "sky.lmin": "4"})
     assert "seed" not in str(error.value).replace(str(directory.path), "")
 
 
 def test_a_newer_format_is_refused(directory):
-    assert directory.read_setup(dict[str, np.ndarray])["beam"].tolist() == [1, 1, 1]
+    assert directory.read(directory.setup)["beam"].tolist() == [1, 1, 1]
     with h5py.File(directory.setup, "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        directory.read_setup(dict)
+        file.attrs["format_version"] = 3
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+        directory.read(directory.setup)
 
 
 def test_missing_and_truncated_files_are_explained(directory):
     with pytest.raises(InputError, match=r"models.h5 does not exist"):
-        directory.read_models(dict)
+        directory.read(directory.models)
     directory.setup.write_bytes(directory.setup.read_bytes()[:300])
     with pytest.raises(InputError, match=r"setup.h5 cannot be read.*restore it") as error:
-        directory.read_setup(dict)
+        directory.read(directory.setup)
     assert "delete" not in str(error.value).lower()
 
 
@@ -102,7 +104,7 @@ def test_a_run_that_died_before_its_set_up_resumes_beside_a_log(tmp_path):
     with directory.lock():
         (tmp_path / "job.log").write_text("killed")
     with directory.lock():
-        directory.write_setup({}, {})
+        directory.write_setup(toy_setup())
     assert directory.has_setup()
 
 
@@ -139,7 +141,7 @@ def test_a_write_that_dies_leaves_the_old_file_the_runs(directory, monkeypatch):
 def test_a_file_that_another_process_has_open_is_read(directory, mode):
     with launch.start("-c", HOLD_OPEN, directory.setup, mode) as holder:
         holder.stdout.readline()
-        assert directory.read_fingerprint()["seed"] == 1
+        assert directory.read_fingerprint()["seed"] == "1"
 
 
 def test_a_withheld_file_is_not_called_damaged_or_made_again(directory, monkeypatch):
@@ -160,18 +162,19 @@ def test_the_first_set_up_stays_until_it_is_deleted(directory, monkeypatch, has_
     if not has_hard_links:
         monkeypatch.setattr(os, "link", refuse)
     first = directory.setup_id()
-    directory.write_models({"weight": 2.0})
-    directory.write_setup({}, {})
-    assert (directory.setup_id(), directory.read_models(dict)) == (first, {"weight": 2.0})
+    with directory.create(directory.models, {"weight": 2.0}):
+        pass
+    directory.write_setup(toy_setup())
+    assert (directory.setup_id(), directory.read(directory.models)["weight"]) == (first, 2.0)
 
     old_models = shutil.copy(directory.models, directory.path.parent)
     directory.setup.unlink()
-    directory.write_setup({}, {})
+    directory.write_setup(toy_setup())
     assert directory.setup_id() != first
     assert not directory.models.exists()
     shutil.copy(old_models, directory.models)
     with pytest.raises(InputError, match=r"another setup\.h5"):
-        directory.read_models(dict)
+        directory.read(directory.models)
 
 
 def test_the_lock_excludes_others_and_dies_with_its_process(directory, monkeypatch):

@@ -1,15 +1,15 @@
-"""Theories shared by the tests, and brute-force sums over triangles to judge the integrals by."""
+"""Theories shared by the tests, and the beams and noise that they are seen through."""
 
 from dataclasses import dataclass
 
 import healpy as hp
 import numpy as np
 import pytest
-from ducc0.misc import wigner3j_int
 
 from fnlhpc.files.cache import cached_theory
-from fnlhpc.theory.bispectrum import evaluate
 from fnlhpc.theory.cosmology import PRESETS
+from fnlhpc.theory.cubic import least_squares, statistic_covariance, statistic_mean
+from fnlhpc.theory.fisher import fisher_product, whitening
 
 
 @pytest.fixture(scope="session")
@@ -27,14 +27,36 @@ def small():
     return cached_theory(PRESETS["wmap7"], lmax=32, lmax_spectra=47)
 
 
+@dataclass(frozen=True)
+class Observation:
+    """A (fields, lmax + 1) beam, and the (lmax + 1, fields, fields) power of the map."""
+
+    beam: np.ndarray
+    spectra: np.ndarray
+
+    def whitened(self, shape, lmin=2):
+        return shape.seen_through(whitening(self.spectra, lmin=lmin) * self.beam.T[:, None])
+
+    def product(self, first, second, lmin=2):
+        return fisher_product(self.whitened(first, lmin), self.whitened(second, lmin))
+
+    def bound(self, shape):
+        return self.product(shape, shape) ** -0.5
+
+    def sigma(self, shape, windows):
+        """The error on the shape's amplitude from the third moments of a bank."""
+        mean = statistic_mean(shape, windows * self.beam)
+        return least_squares(mean, statistic_covariance(windows, self.spectra))[1]
+
+
 @pytest.fixture(scope="session")
 def observe():
-    """Return a function that gives the `beam` and `observed_cl` of a Gaussian beam and noise."""
+    """Return a function that gives the observation with a Gaussian beam and white noise."""
 
     def observation(cl, lmax, *, fwhm_arcmin=0.0, noise_uk_arcmin=0.0, pixel_window=1.0):
         beam = hp.gauss_beam(np.radians(fwhm_arcmin / 60), lmax) * pixel_window
         noise = np.radians(noise_uk_arcmin / 60) ** 2
-        return {"beam": beam, "observed_cl": cl[: lmax + 1] * beam**2 + noise}
+        return Observation(beam[None], cl[: lmax + 1] * beam[:, None, None] ** 2 + noise)
 
     return observation
 
@@ -59,26 +81,11 @@ def blurred(small, observe):
     return observe(small.cl_lensed, 32, fwhm_arcmin=400, noise_uk_arcmin=3000)
 
 
-@dataclass(frozen=True)
-class Triangles:
-    """Every ordered (l1, l2, l3) up to 32, with h² = Π (2l + 1)/(4π) × (l1 l2 l3; 0 0 0)²."""
-
-    sides: np.ndarray
-    h2: np.ndarray
-
-    def values(self, b):
-        return evaluate(b, *self.sides)
-
-    def fisher_terms(self, first, second, *, beam, observed_cl, lmin):
-        weight = (beam**2 / observed_cl)[self.sides].prod(axis=0) * (self.sides.min(axis=0) >= lmin)
-        return self.h2 * first * second * weight / 6
-
-
 @pytest.fixture(scope="session")
-def triangles():
-    squares = np.zeros((65, 33, 33))
-    for l2, l3 in np.ndindex(33, 33):
-        lowest, symbols = wigner3j_int(l2, l3, 0, 0)
-        squares[lowest : lowest + symbols.size, l2, l3] = symbols**2
-    sides = np.indices((33, 33, 33)).reshape(3, -1)
-    return Triangles(sides, squares[:33].ravel() * (2 * sides + 1).prod(axis=0) / (4 * np.pi))
+def two_fields():
+    """Two fields with different beams, whose correlation changes with l and reaches ±0.8."""
+    l = np.arange(33)
+    first, second = 1 / (l + 1.0), 0.1 + 0.01 * l
+    cross = 0.8 * np.cos(l / 3) * np.sqrt(first * second)
+    beam = np.exp(-np.outer([1e-3, 3e-3], l**2))
+    return Observation(beam, np.array([[first, cross], [cross, second]]).T)

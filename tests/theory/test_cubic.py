@@ -1,49 +1,40 @@
-from itertools import permutations
-
 import numpy as np
 import pytest
 
-from fnlhpc.theory.bispectrum import lensing_isw, local, point_sources
-from fnlhpc.theory.cubic import (
-    expected_sigma,
-    statistic_covariance,
-    statistic_mean,
-    whitening_matrix,
-)
-from fnlhpc.theory.fisher import fisher_sigma
-from fnlhpc.theory.cubic import all_triples
+from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean, whitening_matrix
+from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.smhw import smhw_windows
+from tests.oracles import triangles as oracle
 
 
-def random_windows(n):
-    return np.random.default_rng(n).normal(size=(n, 33)) * (np.arange(33) >= 2)
+def random_windows(n, fields=1):
+    return np.random.default_rng(n).normal(size=(n, fields, 33)) * (np.arange(33) >= 2)
 
 
-def symmetrised_filters(windows, triples, sides):
-    """Return each statistic's (statistics, triangles) weight, averaged over the sides' orders."""
-    i, j, k = triples.T
-    products = (
-        windows[i][:, a] * windows[j][:, b] * windows[k][:, c] for a, b, c in permutations(sides)
-    )
-    return sum(products) / 6
+@pytest.mark.parametrize("name", ["local", "lensing_isw", "point_sources"])
+def test_mean_matches_a_sum_over_triangles(small, blurred, name):
+    shape, windows = small.shapes[name], random_windows(4) * blurred.beam
+    expected = oracle.moment_mean(shape, windows, all_triples(4))
+    np.testing.assert_allclose(statistic_mean(shape, windows), expected, rtol=1e-8)
 
 
-def test_mean_matches_a_sum_over_triangles(small, blurred, triangles):
-    windows, beam = random_windows(4), blurred["beam"]
-    filters = symmetrised_filters(windows * beam, all_triples(4), triangles.sides)
-    for b in (local(small), lensing_isw(small), point_sources(32)):
-        expected = filters @ (triangles.h2 * triangles.values(b)) / (4 * np.pi)
-        np.testing.assert_allclose(statistic_mean(b, windows, beam=beam), expected, rtol=1e-8)
+def test_mean_of_two_fields_matches_a_sum_over_triangles():
+    rng, windows = np.random.default_rng(0), random_windows(3, fields=2)
+    shape = Shape("arbitrary", rng.normal(size=2), rng.normal(size=(2, 3, 2, 33)))
+    expected = oracle.moment_mean(shape, windows, all_triples(3))
+    np.testing.assert_allclose(statistic_mean(shape, windows), expected, rtol=1e-8)
 
 
-@pytest.mark.parametrize("n", [1, 4, 21])
-def test_covariance_matches_a_sum_over_triangles(blurred, triangles, n):
-    windows, cl, triples = random_windows(n), blurred["observed_cl"], all_triples(n)
+@pytest.mark.parametrize(
+    ("name", "n"), [("blurred", 1), ("blurred", 4), ("blurred", 21), ("two_fields", 3)]
+)
+def test_covariance_matches_a_sum_over_triangles(request, name, n):
+    spectra, triples = request.getfixturevalue(name).spectra, all_triples(n)
+    windows = random_windows(n, fields=spectra.shape[1])
     some = np.random.default_rng(0).permutation(len(triples))[:20]
-    filters = symmetrised_filters(windows, triples[some], triangles.sides)
-    weights = 6 * triangles.h2 * cl[triangles.sides].prod(axis=0) / (4 * np.pi) ** 2
-    covariance = statistic_covariance(windows, observed_cl=cl)
-    np.testing.assert_allclose(covariance[some][:, some], filters * weights @ filters.T, rtol=1e-7)
+    expected = oracle.moment_covariance(windows, triples[some], spectra)
+    covariance = statistic_covariance(windows, spectra)
+    np.testing.assert_allclose(covariance[some][:, some], expected, rtol=1e-7)
 
 
 def test_whitening_gives_unit_covariance_whatever_the_statistics_scales():
@@ -62,13 +53,13 @@ def test_whitening_drops_weak_modes_and_constant_statistics(correlation, modes):
 
 @pytest.mark.parametrize(("name", "after_whitening"), [("stand_in", 1.02), ("noiseless", 1.045)])
 def test_fifteen_mexican_hats_hold_all_the_information(request, wmap7, name, after_whitening):
-    observation, b = request.getfixturevalue(name), local(wmap7)
-    bound = fisher_sigma(b, **observation, lmin=2)
-    windows = smhw_windows(np.geomspace(2.9, 767.3, 14), lmin=2, lmax=1024)
-    covariance = statistic_covariance(windows, observed_cl=observation["observed_cl"])
+    observation, b = request.getfixturevalue(name), wmap7.shapes["local"]
+    bound = observation.bound(b)
+    windows = smhw_windows(np.geomspace(2.9, 767.3, 14), lmin=2, lmax=1024)[:, None]
+    covariance = statistic_covariance(windows, observation.spectra)
     dispersion = np.sqrt(np.diag(covariance))
-    mean = statistic_mean(b, windows, beam=observation["beam"]) / dispersion
+    mean = statistic_mean(b, windows * observation.beam) / dispersion
     inverse = np.linalg.pinv(covariance / np.outer(dispersion, dispersion), 1e-10, hermitian=True)
     every_mode = (mean @ inverse @ mean) ** -0.5
     assert every_mode == pytest.approx(bound, rel=0.003)
-    assert every_mode < expected_sigma(b, windows, **observation) < after_whitening * bound
+    assert every_mode < observation.sigma(b, windows) < after_whitening * bound

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from fnlhpc.files.cache import cached_theory
-from fnlhpc.theory.bispectrum import evaluate, local
 from fnlhpc.theory.cosmology import PRESETS
 
 
@@ -16,18 +15,18 @@ from fnlhpc.theory.cosmology import PRESETS
 )
 def test_arrays_cover_the_multipoles_asked_for(request, name, lmax, lmax_spectra):
     theory = request.getfixturevalue(name)
-    assert theory.alpha.shape == theory.beta.shape == (theory.radii_mpc.size, lmax + 1)
-    assert theory.cl_lensing_isw.shape == (lmax + 1,)
-    assert (theory.node_weights > 0).all()
-    assert not theory.alpha[:, :2].any() and not theory.beta[:, :2].any()
+    for shape in theory.shapes.values():
+        assert shape.factors.shape == (shape.weights.size, 3, 1, lmax + 1)
+    assert (theory.shapes["local"].weights > 0).all()
+    assert not theory.shapes["local"].factors[..., :2].any()
     for cl in (theory.cl_unlensed, theory.cl_lensed):
-        assert cl.shape == (lmax_spectra + 1,)
+        assert cl.shape == (lmax_spectra + 1, 1, 1)
         assert (cl[2:] > 0).all()
 
 
 def test_lensed_spectrum_is_near_the_wmap7_best_fit(wmap7, shared_data):
     published = np.atleast_2d(hp.read_cl(shared_data / "real/wmap_lcdm_sz_lens_wmap7_cl_v4.fits"))
-    np.testing.assert_allclose(wmap7.cl_lensed[2:1025], published[0, 2:1025], rtol=0.04)
+    np.testing.assert_allclose(wmap7.cl_lensed[2:1025, 0, 0], published[0, 2:1025], rtol=0.04)
 
 
 def test_planck_spectra_match_camb_with_nonlinear_lensing(planck):
@@ -37,9 +36,10 @@ def test_planck_spectra_match_camb_with_nonlinear_lensing(planck):
     )  # fmt: skip
     results = camb.get_results(parameters)
     cl = results.get_lensed_scalar_cls(2000, CMB_unit="muK", raw_cl=True)
-    np.testing.assert_allclose(planck.cl_lensed[2:2001], cl[2:, 0], rtol=0.005)
+    np.testing.assert_allclose(planck.cl_lensed[2:2001, 0, 0], cl[2:, 0], rtol=0.005)
     crossed = results.get_cmb_unlensed_scalar_array_dict(lmax=100, CMB_unit="muK", raw_cl=True)
-    np.testing.assert_allclose(planck.cl_lensing_isw[2:101], crossed["TxP"][2:], rtol=0.03)
+    cross = planck.shapes["lensing_isw"].factors[1, 0, 0]
+    np.testing.assert_allclose(cross[2:101], crossed["TxP"][2:], rtol=0.03)
 
 
 def test_bispectrum_scales_as_the_square_of_the_primordial_amplitude(small):
@@ -47,5 +47,5 @@ def test_bispectrum_scales_as_the_square_of_the_primordial_amplitude(small):
     louder = cached_theory(doubled, lmax=32, lmax_spectra=47)
     np.testing.assert_allclose(louder.cl_unlensed, 2 * small.cl_unlensed, rtol=1e-3)
     sides = [2, 10, 5], [30, 10, 20], [30, 10, 23]
-    expected = 4 * evaluate(local(small), *sides)
-    np.testing.assert_allclose(evaluate(local(louder), *sides), expected, rtol=0.02)
+    expected = 4 * small.shapes["local"](*sides)
+    np.testing.assert_allclose(louder.shapes["local"](*sides), expected, rtol=0.02)

@@ -5,7 +5,6 @@ import pytest
 from scipy.special import spherical_jn
 
 from fnlhpc.errors import InputError
-from fnlhpc.theory.bispectrum import evaluate, local
 from fnlhpc.theory.cosmology import PRESETS
 from fnlhpc.theory.radial import multipole_splines, radial_kernels
 from fnlhpc.theory.transfer import compute_transfer, potential_spectrum
@@ -64,7 +63,7 @@ def test_nodes_reproduce_the_dense_integral_on_other_triangles(transfer, kernels
     terms = local_terms(for_alpha[sides] @ kernels.alpha, for_beta[sides] @ kernels.beta)
     size = local_terms(np.ones(3), transfer.cl_unlensed[sides])
     dense = 2 * terms @ kernels.weights / size
-    error = evaluate(local(wmap7), *sides) / size - dense
+    error = wmap7.shapes["local"](*sides) / size - dense
     assert error @ error < 1e-4 * dense @ dense
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from fnlhpc.theory.bispectrum import evaluate, local
-from fnlhpc.theory.fisher import multipole_shares
+from fnlhpc.theory.fisher import multipole_information
 from fnlhpc.theory.triangles import sample_triangles
 
 
@@ -16,9 +15,12 @@ def test_sides_are_ordered_triangles_within_the_range(lmax):
 
 def test_weights_spread_the_information_over_multipoles_as_the_exact_sum_does(wmap7, noiseless):
     sides, weights = sample_triangles(1024)
-    terms = weights * evaluate(local(wmap7), *sides) ** 2 / wmap7.cl_unlensed[sides].prod(axis=0)
+    terms = (
+        weights * wmap7.shapes["local"](*sides) ** 2 / wmap7.cl_unlensed[sides, 0, 0].prod(axis=0)
+    )
     sampled = np.bincount(sides.ravel(), np.tile(terms, 3), 1025) / (3 * terms.sum())
-    exact = multipole_shares(local(wmap7), **noiseless, lmin=2)
+    exact = multipole_information(noiseless.whitened(wmap7.shapes["local"]))
+    exact /= exact.sum()
     # The largest standard error of a cumulative share, were the triangles drawn at random.
     error = 0.5 * np.linalg.norm(terms) / terms.sum()
     assert error < 0.04

@@ -1,20 +1,25 @@
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import healpy as hp
 import numpy as np
 import pytest
 
-from fnlhpc.config.schema import SMHW_SCALES_ARCMIN
+from fnlhpc.harmonics.alm import band_edges, band_means
 from fnlhpc.harmonics.plan import healpix_plan
 from fnlhpc.harmonics.transforms import synthesis
 from fnlhpc.sky.gaussian import draw_alm
-from fnlhpc.sky.noise import noise_pattern
+from fnlhpc.sky.realisation import Realisation
+from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.standin import ecliptic_hits, generate_mask
-from fnlhpc.wavelets import isotropic
-from fnlhpc.wavelets.analyser import Design, analyse, band_means, build_analyser, prepare
-from fnlhpc.wavelets.moments import evaluate
-from fnlhpc.wavelets.banks.smhw import smhw_windows
+from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.wavelets.analyser import Analyser
+from fnlhpc.wavelets.banks import SMHW_SCALES_ARCMIN
+from fnlhpc.wavelets.banks.hw import HealpixBank
+from fnlhpc.wavelets.banks.isotropic import IsotropicBank
+from fnlhpc.wavelets.banks.smhw import MexicanHatBank
+from fnlhpc.wavelets.sphere import MaskedSphere
 from tests.oracles import isotropic_wavelet as oracle
 
 NSIDE, LMAX = 64, 128
@@ -22,16 +27,25 @@ L = np.arange(LMAX + 1)
 CL = np.where(L >= 2, 6000 / (L * (L + 1.0) + 1e-9), 0)
 MASK = generate_mask(NSIDE, f_sky=0.7, holes=40, hole_radius_deg=2.5)
 VARIANCE = (30 / ecliptic_hits(NSIDE)).astype(np.float32)
-DESIGN = Design(
-    nside=NSIDE,
-    lmax=LMAX,
-    mask=MASK,
-    noise_pattern=noise_pattern(VARIANCE, MASK),
-    windows={"smhw": smhw_windows(SMHW_SCALES_ARCMIN, lmin=2, lmax=LMAX)},
-    hw_levels=4,
-    noise_energy=None,
-    band_edges=np.array([2, 40, LMAX + 1]),
-)
+PATTERN = VARIANCE / VARIANCE[MASK].mean(dtype=float) - 1
+CHANNEL = Channel("a", np.ones((1, 3 * NSIDE)), VARIANCE[None])
+SURVEY = Survey(NSIDE, 2, LMAX, MASK[None], (CHANNEL,), CL[:, None, None])
+BANKS = {
+    "smhw": MexicanHatBank.unnormalised(SURVEY, is_cut=False, scales_arcmin=SMHW_SCALES_ARCMIN),
+    "hw": HealpixBank.unnormalised(SURVEY, is_cut=False, levels=4),
+}
+
+
+class GivenWindows(IsotropicBank):
+    @classmethod
+    def windows(cls, survey, shapes, *, given):
+        return given[:, None]
+
+
+def analyse(analyser, sky):
+    """Return a plain map's (n,) statistics by name."""
+    found = analyser(Realisation(sky[None]))
+    return {name: values[0, 0] for name, values in found.arrays.items()}
 
 
 def noisy_sky(seed):
@@ -43,84 +57,84 @@ def noisy_sky(seed):
 @cache
 def oracle_moments():
     windows = np.array([L >= 0, *(oracle.smhw_window(s, LMAX) for s in SMHW_SCALES_ARCMIN)])
-    analyser = build_analyser(DESIGN)
-    filled = [prepare(analyser, noisy_sky(seed)) for seed in range(12)]
-    found = [oracle.moments(sky, windows * (L >= 2), MASK, DESIGN.noise_pattern) for sky in filled]
+    sphere = MaskedSphere(SURVEY)
+    filled = [sphere.fill(noisy_sky(seed)[None])[0] for seed in range(12)]
+    found = [oracle.moments(sky, windows * (L >= 2), MASK, PATTERN) for sky in filled]
     return dict(zip(["cubic", "variance", "noise_sums"], zip(*found, strict=True), strict=True))
 
 
 def test_compiled_statistics_match_the_oracle(instruction_set):
-    analyser = build_analyser(DESIGN)
-    records = [analyse(analyser, [noisy_sky(seed)]) for seed in range(12)]
-    assert records[0]["smhw/cubic"].shape == (1, 680)
+    analyser = Analyser(SURVEY, BANKS)
+    records = [analyse(analyser, noisy_sky(seed)) for seed in range(12)]
+    assert records[0]["smhw/cubic"].shape == (680,)
     for name, truth in oracle_moments().items():
-        found = np.array([record[f"smhw/{name}"][0] for record in records])
+        found = np.array([record[f"smhw/{name}"] for record in records])
         assert (np.abs(found - truth) / np.std(truth, axis=0)).max() < 0.01
 
 
 @pytest.mark.parametrize("maps", [1, 2, 5, 7, 21])
 def test_any_number_of_filters_matches_the_oracle(instruction_set, maps):
     windows = np.random.default_rng(maps).normal(size=(maps, LMAX + 1))
-    analyser = build_analyser(replace(DESIGN, windows={"bank": windows}))
+    bank = GivenWindows.unnormalised(SURVEY, is_cut=False, given=windows)
+    analyser = Analyser(SURVEY, {"bank": bank})
     sky = noisy_sky(0)
-    cubic, variance, _ = oracle.moments(prepare(analyser, sky), windows, MASK, DESIGN.noise_pattern)
-    found = analyse(analyser, [sky])["bank/cubic"][0]
+    cubic, variance, _ = oracle.moments(analyser.sphere.fill(sky[None])[0], windows, MASK, PATTERN)
+    found = analyse(analyser, sky)["bank/cubic"]
     np.testing.assert_allclose(found, cubic, atol=1e-5 * variance.max() ** 1.5)
 
 
 @pytest.mark.parametrize("fnl", [-3000.0, -60.0, 0.0, 7.0, 500.0])
 def test_a_pairs_polynomial_matches_direct_evaluation(instruction_set, fnl):
-    analyser, gaussian = build_analyser(DESIGN), noisy_sky(0)
+    analyser, gaussian = Analyser(SURVEY, BANKS), noisy_sky(0)
     nongaussian = gaussian**2 / np.float32(1e6)
-    pair = analyse(analyser, [gaussian, nongaussian])
-    direct = analyse(analyser, [gaussian + np.float32(fnl) * nongaussian])
-    others = [analyse(analyser, [noisy_sky(seed)]) for seed in range(1, 7)]
-    for name, coefficients in pair.items():
+    pair = analyser(Realisation(gaussian[None], {"local": nongaussian[None]}))
+    direct = analyse(analyser, gaussian + np.float32(fnl) * nongaussian)
+    others = [analyse(analyser, noisy_sky(seed)) for seed in range(1, 7)]
+    for name, values in pair.at(fnl).arrays.items():
         scatter = np.std([other[name] for other in others], axis=0)
-        assert (np.abs(evaluate(coefficients[None], fnl) - direct[name]) <= 2e-3 * scatter).all()
+        assert (np.abs(values[0, 0] - direct[name]) <= 2e-3 * scatter).all()
 
 
 def test_the_monopole_the_dipole_and_masked_pixels_do_not_matter():
-    analyser, sky = build_analyser(DESIGN), noisy_sky(0)
+    analyser, sky = Analyser(SURVEY, BANKS), noisy_sky(0)
     x, _, z = hp.pix2vec(NSIDE, np.arange(sky.size))
     spoiled = np.where(MASK, sky + 500 + 3000 * x - 1000 * z, np.nan).astype(np.float32)
-    clean, found = (analyse(analyser, [each])["smhw/cubic"][0] for each in (sky, spoiled))
+    clean, found = (analyse(analyser, each)["smhw/cubic"] for each in (sky, spoiled))
     assert (np.abs(found - clean) / np.std(oracle_moments()["cubic"], axis=0)).max() < 1e-3
 
 
 def test_threads_change_no_bit():
-    analyser, parts = build_analyser(DESIGN), [noisy_sky(0), noisy_sky(1) / 1000]
-    one, three = (analyse(analyser, parts, nthreads=n) for n in (1, 3))
-    for name, values in one.items():
-        np.testing.assert_array_equal(values, three[name])
+    pair = Realisation(noisy_sky(0)[None], {"local": noisy_sky(1)[None] / 1000})
+    analyser = Analyser(SURVEY, BANKS)
+    np.testing.assert_equal(*(analyser(pair, nthreads=n).arrays for n in (1, 3)))
 
 
 def test_band_power_matches_anafast():
     sky = noisy_sky(0)
-    analyser = build_analyser(replace(DESIGN, mask=np.ones(sky.size, bool)))
+    analyser = Analyser(replace(SURVEY, masks=np.ones((1, sky.size), bool)), {})
+    edges = band_edges(2, LMAX)
     spectrum = hp.anafast(hp.remove_dipole(sky), lmax=LMAX, iter=0)
     weighted = (2 * L + 1) * L * (L + 1) * spectrum / (2 * np.pi)
-    truth = [weighted[band].sum() / (2 * L[band] + 1).sum() for band in (np.s_[2:40], np.s_[40:])]
-    np.testing.assert_allclose(analyse(analyser, [sky])["checks/band_power"][0], truth, rtol=1e-4)
-    np.testing.assert_allclose(band_means(spectrum, DESIGN.band_edges), truth)
+    truth = [weighted[a:b].sum() / (2 * L[a:b] + 1).sum() for a, b in pairwise(edges)]
+    np.testing.assert_allclose(analyse(analyser, sky)["checks/band_power"], truth, rtol=1e-4)
+    np.testing.assert_allclose(band_means(spectrum, edges), truth)
 
 
 def test_the_linear_term_is_the_mean_over_noise_at_a_fixed_large_scale_sky():
     windows = np.array([(L >= 2) & (L < 8), (L >= 40) & (L < 90), L >= 70], float)
-    analyser = build_analyser(replace(DESIGN, windows={"bank": windows}, hw_levels=0))
-    white = np.full(LMAX + 1, VARIANCE[MASK].mean() * 4 * np.pi / MASK.size)
-    layout = isotropic.layout(windows, observed_cl=CL + white, uneven_noise_cl=white)
+    bank = GivenWindows.design(Simulator(SURVEY, {}, seed=0), {}, given=windows)
+    analyser = Analyser(SURVEY, {"bank": bank})
     alm = draw_alm(np.random.default_rng(0), CL)
     sky, rng = synthesis(healpix_plan(NSIDE, LMAX), alm, windows[:1])[0], np.random.default_rng(1)
     # Negating the sky removes what the noise gives alone, and keeps what it gives with the sky.
-    cubic, linear = np.zeros((2, 30, len(layout.triples)))
+    cubic, linear = np.zeros((2, 30, len(bank.triples)))
     for index in range(30):
         noise = np.sqrt(VARIANCE) * rng.standard_normal(sky.size, np.float32)
         for sign in (1, -1):
-            record = analyse(analyser, [noise + sign * sky])
-            cubic[index] += sign * record["bank/cubic"][0] / 2
-            linear[index] += sign * layout.linear_term @ record["bank/noise_sums"][0] / 2
-    squeezed = (layout.triples[:, 0] == 0) & (layout.triples[:, 1] > 0)
+            record = analyse(analyser, noise + sign * sky)
+            cubic[index] += sign * record["bank/cubic"] / 2
+            linear[index] += sign * bank.linear_term @ record["bank/noise_sums"] / 2
+    squeezed = (bank.triples[:, 0] == 0) & (bank.triples[:, 1] > 0)
     residual, term = (cubic - linear)[:, squeezed], linear[:, squeezed].mean(axis=0)
     error = residual.std(axis=0, ddof=1) / np.sqrt(30)
     assert (np.abs(term) > 10 * error).all()

@@ -7,7 +7,8 @@ import pytest
 from fnlhpc.errors import InputError
 from fnlhpc.theory.cubic import all_triples
 from fnlhpc.wavelets import healpix
-from fnlhpc.wavelets.moments import Layout, concatenate, statistics
+from fnlhpc.wavelets.banks.hw import HealpixBank
+from fnlhpc.wavelets.statistics import join
 from tests.oracles import healpix_wavelet as oracle
 
 
@@ -45,7 +46,7 @@ def test_moments_match_the_oracle(instruction_set, nside, levels, masked):
     mask, skies, cubic, variance = reference(nside, levels, masked)
     plan = healpix.plan_pyramid(mask, nside, levels=levels)
     spoilt = [np.where(mask, sky, np.nan) for sky in skies]
-    moments = concatenate([healpix.measure(plan, sky, None) for sky in spoilt])
+    moments = join([healpix.measure(plan, sky, None) for sky in spoilt])
     expected = cubic[:, positions(levels)]
     assert np.all(np.abs(moments.cubic[:, 0] - expected) < 1e-6 * expected.std(axis=0))
     np.testing.assert_allclose(moments.variance[:, 0], variance, rtol=1e-9)
@@ -67,7 +68,7 @@ def test_the_rule_drops_only_zeros_and_duplicates(masked):
 def test_36_statistics_are_independent():
     rng, plan = np.random.default_rng(2), healpix.plan_pyramid(make_mask(128, True), 128, levels=7)
     skies = (rng.exponential(size=12 * 128**2) for _ in range(45))
-    cubic = concatenate([healpix.measure(plan, sky, None) for sky in skies]).cubic[:, 0]
+    cubic = join([healpix.measure(plan, sky, None) for sky in skies]).cubic[:, 0]
     assert np.linalg.matrix_rank(cubic / cubic.std(axis=0), rtol=1e-10) == 36
 
 
@@ -76,7 +77,7 @@ def test_threads_change_no_bit():
     sky = make_sky(256, rng)
     energy = healpix.noise_energy(plan, [make_sky(256, rng)])
     one, three = (healpix.measure(plan, sky, energy, nthreads=n) for n in (1, 3))
-    np.testing.assert_equal(vars(one), vars(three))
+    np.testing.assert_equal(one.arrays, three.arrays)
 
 
 def test_moments_match_the_oracle_where_whole_tiles_are_masked():
@@ -128,11 +129,11 @@ def test_linear_term_cuts_the_variance_and_leaves_the_mean():
 
     energy = healpix.noise_energy(plan, (noise() for _ in range(50)))
     skies = (noise() + rng.normal(size=48)[coarse_cell] for _ in range(n_skies))
-    moments = concatenate([healpix.measure(plan, sky, energy) for sky in skies])
-    layout = Layout(healpix.triples(levels), healpix.linear_term_matrix(levels), np.ones(9))
-    before, after = (statistics(moments, layout, linear_term=on) for on in (False, True))
+    moments = join([healpix.measure(plan, sky, energy) for sky in skies])
+    bank = HealpixBank({}, healpix.triples(levels), healpix.linear_term_matrix(levels), np.ones(9))
+    before, after = (bank.normalised(moments, own=False, linear_term=on) for on in (False, True))
 
-    squeezed = layout.triples.tolist().index([0, levels, levels + 1])  # equals <D_1 D_1 A_levels>
+    squeezed = bank.triples.tolist().index([0, levels, levels + 1])  # equals <D_1 D_1 A_levels>
     ratio = after.var(axis=0) / before.var(axis=0)
     assert ratio[squeezed] < 0.1
     assert ratio.max() < 1.1

@@ -82,7 +82,8 @@ def test_threads_change_no_bit():
 
 
 def test_a_full_sky_has_an_empty_plan():
-    assert plan_inpainting(np.ones(768, bool), 8).levels == ()
+    _, levels = plan_inpainting(np.ones(768, bool), 8)
+    assert levels == ()
 
 
 def test_an_empty_mask_is_refused():

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fnlhpc.wavelets.healpix import fine_variance, plan_pyramid
-from fnlhpc.wavelets.roughness import plan_roughness, roughness, roughness_windows
+from fnlhpc.wavelets.roughness import Roughness, roughness_windows
 from tests.oracles.healpix_wavelet import ragged_mask
 
 
@@ -27,7 +27,7 @@ def test_it_matches_the_definition(instruction_set, nside, nside_out, levels):
     mask, sky = ragged_mask(nside), np.random.default_rng(0).normal(50, 10, 12 * nside**2)
     pyramid = plan_pyramid(mask, nside, levels=1)
     holed = np.where(mask, sky, np.inf)
-    found = roughness(plan_roughness(pyramid), holed, nside_out=nside_out, nthreads=2)
+    found = Roughness(mask, nside, nside_out)(holed, nthreads=2)
     expected = [laplacian_variance(sky, mask, level, nside_out) for level in range(levels)]
     np.testing.assert_allclose(found[0], fine_variance(pyramid, sky, nside_out=nside_out), 1e-3)
     np.testing.assert_allclose(found[1:], expected, rtol=1e-3, atol=1e-3)
@@ -38,7 +38,6 @@ def test_the_windows_predict_a_skys_roughness(slope):
     nside, l = 64, np.arange(192)
     white = np.random.default_rng(1).normal(size=12 * nside**2)
     alm = hp.almxfl(hp.map2alm(white, iter=0), (l + 1.0) ** (slope / 2))
-    plan = plan_roughness(plan_pyramid(np.ones(white.size, bool), nside, levels=1))
-    found = roughness(plan, hp.alm2map(alm, nside), nside_out=8).mean(axis=1)
+    found = Roughness(np.ones(white.size, bool), nside, 8)(hp.alm2map(alm, nside)).mean(axis=1)
     windows = roughness_windows(nside, l, measures=len(found))
     np.testing.assert_allclose(found, windows @ ((2 * l + 1) * hp.alm2cl(alm)) / (4 * np.pi), 0.12)

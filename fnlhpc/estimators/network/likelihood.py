@@ -58,9 +58,8 @@ def flatten(layers: Layers) -> np.ndarray:
 
 
 def unflatten(weights: np.ndarray, shapes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
-    parts = np.split(
-        weights, np.cumsum([rows * columns for rows, columns in shapes[:-1]], dtype=int)
-    )
+    sizes = [rows * columns for rows, columns in shapes]
+    parts = np.split(weights, np.cumsum(sizes)[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
@@ -139,11 +138,8 @@ class Likelihood:
     def curvature_factors(self, point: Point) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return, for each layer, (A, c) such that the curvature of column i is near c_i A."""
         classes, nodes = self.shapes[-1][0], self.shapes[0][0]
-        output, gain, power = (
-            np.zeros((classes, classes)),
-            np.zeros((nodes, nodes)),
-            np.zeros(nodes),
-        )
+        output = np.zeros((classes, classes))
+        gain, power = np.zeros((nodes, nodes)), np.zeros(nodes)
         for fed, p in point.blocks:
             output += np.diag(p.sum(axis=1, dtype=float)) - p @ p.T
             if len(fed) == 2:

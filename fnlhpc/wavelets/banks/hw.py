@@ -51,10 +51,10 @@ class HealpixBank(Bank):
             filled = sphere.fill(maps)
             return bank._cut(sphere, sphere.alm(filled))[0] if is_cut else filled[0]
 
-        pyramid = bank._pyramid(sphere)
+        pyramid = bank.pyramid(sphere)
         skies = (simulator.realise(SETUP, index).gaussian for index in range(_NORMALISING_SKIES))
         bank.sigma = healpix.model_sigma(pyramid, map(as_seen, skies))
-        if survey.uneven_noise[1].size > 1:
+        if survey.uneven_noise[1].shape[1] > 1:
             energy = healpix.noise_energy(pyramid, map(as_seen, simulator.noise_maps()))
             bank.filters |= {f"noise_energy_{grid}": values for grid, values in enumerate(energy)}
         return bank
@@ -74,20 +74,27 @@ class HealpixBank(Bank):
     ) -> Statistics:
         if "window" in self.filters:
             maps = alm.map(partial(self._cut, sphere, nthreads=nthreads))
-        energy = [values for name, values in self.filters.items() if "energy" in name] or None
-        measure = partial(healpix.measure, self._pyramid(sphere), energy=energy, nthreads=nthreads)
+        pyramid, energy = self.pyramid(sphere), self.noise_energy
+        measure = partial(healpix.measure, pyramid, energy=energy, nthreads=nthreads)
         return join([measure(maps.mixed(shares)[0]) for shares in mixtures])
 
     def wavelet_maps(
         self, sphere: MaskedSphere, maps: np.ndarray, alm: np.ndarray, count: int
     ) -> Iterator[tuple[str, np.ndarray]]:
         (sky,) = self._cut(sphere, alm) if "window" in self.filters else maps
-        pyramid = self._pyramid(sphere)
+        pyramid = self.pyramid(sphere)
         for step in spread_over(pyramid.levels, count):
             title = f"detail {step + 1}, nside {pyramid.nside >> step}"
             yield title, healpix.detail_map(pyramid, sky, step + 1)
 
-    def _pyramid(self, sphere: MaskedSphere) -> healpix.PyramidPlan:
+    @property
+    def noise_energy(self) -> list[np.ndarray] | None:
+        """The survey's `healpix.noise_energy`, finest grid first; None if its noise is even."""
+        grids = sum(name.startswith("noise_energy") for name in self.filters)
+        return [self.filters[f"noise_energy_{grid}"] for grid in range(grids)] or None
+
+    def pyramid(self, sphere: MaskedSphere) -> healpix.PyramidPlan:
+        """Return the plan for the sphere's mask."""
         return sphere.table(_plan_pyramid, int(self.filters["levels"]))
 
     def _cut(self, sphere: MaskedSphere, alm: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
