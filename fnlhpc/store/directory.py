@@ -196,5 +196,6 @@ class RunDirectory:
     def _remove_report(self) -> None:
         self.ledger.vacate(self.report)
         for path in self.ledger.files():
-            if path.suffix in (".pdf", ".csv", ".tex"):
+            is_in_report = path.parent in (self.path, self.path / "figures")
+            if is_in_report and path.suffix in (".pdf", ".csv", ".tex"):
                 self.ledger.remove(path)

@@ -117,7 +117,7 @@ def test_a_new_network_reuses_the_simulations_and_a_new_mask_is_refused(small_ru
     chunks = contents(out / "chunks")
     config = runs.changed(runs.SMALL, network={"classes": 5, "hidden_nodes": 2})
     (fit, *_) = runs.trained(config, out).estimators["hw"].methods["nn"].fits
-    assert [layer.shape[-1] for layer in fit.layers] == [2, 5]
+    assert [len(layer) for layer in fit.layers] == [2, 5]
     assert contents(out / "chunks") == chunks
     before = contents(out)
     with pytest.raises(fnlhpc.InputError, match=r"sky\.mask"):

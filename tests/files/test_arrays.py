@@ -163,7 +163,7 @@ MISTAKES = {
     r"array simulations\.noise_maps\[0\]: .*simulations\.unit": {
         "simulations": {"noise_maps": noise(2), "gaussian": None}
     },
-    r"array simulations\.alm_gaussian\[0\]: .*divide": {
+    r"array simulations\.alm_gaussian\[\d\]: .*divide": {
         "simulations": {
             "alm_gaussian": np.ones((2, 561)),
             "alm_nongaussian": np.ones((2, 561)),

@@ -17,6 +17,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import fnlhpc
+from fnlhpc.store.directory import RunDirectory
 
 AWKWARD = "<b id=mine>R&D $x_1^$ {{ 6*7 }} 100% 'é'"
 
@@ -172,7 +173,7 @@ def test_a_map_that_fails_the_checks_gets_its_cause_and_no_estimate(run, copy, t
     with pytest.raises(fnlhpc.InputError, match="does not match"):
         fnlhpc.train(config, copy)
     (copy / "scan.json").write_text(json.dumps({"training": "other", "wavelets": {"hw": []}}))
-    (copy / "figures" / "scan-sigma-hw.pdf").touch()
+    RunDirectory(copy).ledger.write(copy / "figures" / "scan-sigma-hw.pdf", b"an earlier figure")
     fnlhpc.write_report(config, copy)
     page, checks = Page(copy), json.loads((copy / "results.json").read_text())["checks"]
     assert page.text("answer").startswith("No estimate")
