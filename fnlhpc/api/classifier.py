@@ -35,7 +35,7 @@ class Classifier:
     Attributes
     ----------
     centres : (classes,)
-        The f_NL of each class. The classes span ± the largest |f_NL|.
+        The f_NL of each class. The classes span ± the largest f_NL in size.
     trajectory
         The course of training.
     """
