@@ -11,7 +11,6 @@ import numpy as np
 from fnlhpc.config.lensing import subtracts_lensing
 from fnlhpc.diagnostics.shifts import entry, fit_sources, lensing_shift, source_shift
 from fnlhpc.errors import InputError
-from fnlhpc.files.sky import ObservedMap
 from fnlhpc.result import Result
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.store.run import Run
@@ -23,21 +22,23 @@ Moments = dict[str, np.ndarray]
 _TOO_BRIGHT = "contaminants.template is too bright to leave a measurable sky; check its unit"
 
 
-def mean_to_subtract(run: Run, sky: ObservedMap) -> Moments:
+def mean_to_subtract(run: Run, *, is_mock: bool) -> Moments:
     """Return the mean of users' own maps, if there are any and this map shares it."""
-    if sky.is_mock and run.config.simulations.maps:  # a mock has their noise, but not their signal
+    if is_mock and run.config.simulations.maps:  # a mock has their noise, but not their signal
         return {}
     return {f"{bank}/cubic": _own_mean(run, bank) for bank in run.own_means}
 
 
-def lensing_to_subtract(run: Run, sky: ObservedMap, asked: bool | None) -> Moments:
+def lensing_to_subtract(
+    run: Run, source: str, *, is_real: bool | None, asked: bool | None
+) -> Moments:
     """Return the moments of lensing-ISW if this map has them. Where that is in doubt, refuse."""
     bank, method = run.headline.split("/")
     estimator = run.estimators[bank]
     shift = lensing_shift(estimator, method)["shift"] or 0.0
     sigma = estimator.methods[method].calibration.sigma.value
     if not subtracts_lensing(
-        run.config, sky.source, is_real=sky.is_real, asked=asked, shift=shift, sigma=sigma
+        run.config, source, is_real=is_real, asked=asked, shift=shift, sigma=sigma
     ):
         return {}
     return {f"{k}/cubic": v.means["lensing_isw"] for k, v in run.setup.banks.items() if v.means}
@@ -60,13 +61,13 @@ def expected_shifts(run: Run, sky: Statistics | None) -> dict[str, dict[str, Any
 
 
 def note_shifts(
-    run: Run, results: Result, sky: ObservedMap, mean: Moments, lensing: Moments
+    run: Run, results: Result, cleaned: Statistics | None, mean: Moments, lensing: Moments
 ) -> None:
-    """Mark what was subtracted from a map, and give the change that removing the template makes."""
-    cleaned = None
-    if (template := run.models.template_uk) is not None:
-        cleaned = run.analyser(Realisation(sky.values_uk - template), nthreads=run.nthreads)
-        cleaned = cleaned.less(mean).less(lensing)
+    """Mark what was subtracted from a map, and give the change that removing the template makes.
+
+    `cleaned` is of the map less the template, if there is one.
+    """
+    cleaned = cleaned and cleaned.less(mean).less(lensing)
     for name, found in results.estimators.items():
         if name in results.unavailable:
             continue

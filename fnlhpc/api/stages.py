@@ -1,7 +1,7 @@
 """The stages as users call them. Under a launcher, every rank makes the same call."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -185,7 +185,10 @@ def load(directory: PathLike, *, threads: Threads | None = None) -> TrainedRun:
     TrainedRun
     """
     trained = TrainedRun(directory, nthreads=thread_count(mpi.ALONE, threads))
-    trained.share("estimators")  # read now, so that later training leaves this run as it is
+    # These are read now, so that later training leaves this run as it is.
+    trained.share("estimators")
+    with suppress(InputError):
+        trained.share("results")
     return trained
 
 
@@ -198,7 +201,7 @@ def _opened(
     nthreads = thread_count(comm, threads)
     directory = RunDirectory(Path(out))
     arrays = Arrays(source, directory.inputs)
-    with arrays.in_messages(), threadpool_limits(nthreads):
+    with arrays.in_messages(), threadpool_limits(nthreads), _undoing(arrays, directory, comm):
         config = comm.on_root(lambda: _resolved(arrays, directory, wait))
         check_memory(comm.on_root(lambda: estimate_resources(config)), comm=comm, nthreads=nthreads)
         job = Run(out, config, comm, nthreads)
@@ -208,11 +211,25 @@ def _opened(
 
 @contextmanager
 def _started(source: Configuration, out: PathLike, threads: Threads | None) -> Iterator[Run]:
-    with _opened(source, out, threads) as job:
-        job.comm.on_root(job.directory.setup_id)
-        with job.directory.lock(comm=job.comm):
-            job.comm.on_root(lambda: require_same_setup(job))
-            yield job
+    mpi.world().on_root(RunDirectory(Path(out)).setup_id)
+    with _opened(source, out, threads) as job, job.directory.lock(comm=job.comm):
+        job.comm.on_root(lambda: require_same_setup(job))
+        yield job
+
+
+@contextmanager
+def _undoing(arrays: Arrays, directory: RunDirectory, comm: mpi.World) -> Iterator[None]:
+    """After a refusal, remove the new arrays that the run has not taken up."""
+    new = [path for path in arrays.files if comm.rank == 0 and not path.exists()]
+    try:
+        yield
+    except InputError:
+        named = b"".join(path.read_bytes() for path in directory.path.glob("config*.toml"))
+        for path in new:
+            if path.relative_to(directory.inputs.resolve()).parts[0].encode() not in named:
+                with suppress(OSError):
+                    path.unlink()
+        raise
 
 
 def _resolved(arrays: Arrays, directory: RunDirectory, wait: bool) -> Config:

@@ -34,6 +34,7 @@ def _name_or_windows(wavelet: Any) -> str | np.ndarray:
             raise ValueError(f"should be windows or one of {NAMES}, not {wavelet!r}")
         return wavelet
     windows = np.atleast_2d(finite_array(wavelet))
+    windows = windows[:, 0] if windows.shape[1:-1] == (1,) else windows  # as a run stores them
     if windows.ndim != 2 or windows.shape[1] <= MIN_LMAX:
         raise ValueError(
             f"has shape {windows.shape}; give (filters, lmax + 1) windows, with lmax at least "
@@ -69,7 +70,7 @@ class WaveletStatistics:
     ----------
     nside : int
     wavelet : str, or (filters, lmax + 1) array
-        "smhw", "hw", or the windows of any isotropic bank.
+        "smhw", "hw", a bank that you have added, or the windows of any isotropic one.
     lmax : int, optional
         The last multipole. By default 2 nside for "smhw" and the end of any windows, while "hw"
         takes the pixels as they are.

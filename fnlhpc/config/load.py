@@ -1,5 +1,6 @@
 """Configurations from TOML files, presets and dictionaries, and back to TOML."""
 
+import glob
 import os
 import re
 import tomllib
@@ -25,16 +26,18 @@ _DECIMAL_COMMAS = re.compile(
 )
 
 
-def load_config(source: ConfigSource, defaults: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    source: ConfigSource, defaults: Mapping[str, Any] | None = None, *, folder: Path | None = None
+) -> Config:
     """Return the checked configuration of a TOML file, a preset's name or a dictionary.
 
-    Relative paths are relative to the file, or else to the working directory. A file wins over a
-    preset of the same name. No file that the configuration names is opened. Keys that are not set
-    take `defaults`, the `default_values` that a run was made with, in place of today's.
+    Relative paths are relative to the file, or else to `folder` or the working directory. A file
+    wins over a preset of the same name. No file that the configuration names is opened. Keys that
+    are not set take `defaults`, the `default_values` that a run was made with, in place of today's.
     """
     if isinstance(source, Config):
         return source
-    name, folder = "configuration", Path.cwd()
+    name, folder = "configuration", folder or Path.cwd()
     if isinstance(source, Mapping):
         tables = dict(source)
     elif str(source) in preset_names() and not Path(source).is_file():
@@ -63,9 +66,23 @@ def default_values() -> dict[str, Any]:
     }
 
 
-def dump_config(config: Config) -> str:
-    """Return TOML text, with every default written out, that loads back equal from any folder."""
-    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+def dump_config(config: Config, *, beside: Path | None = None) -> str:
+    """Return TOML text, with every default written out, that loads back equal from any folder.
+
+    If it is to lie `beside` a folder, files in that are named relatively, so that both can move.
+    """
+
+    def relative(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: relative(entry) for key, entry in value.items()}
+        if isinstance(value, list):
+            return list(map(relative, value))
+        for start in (f"{beside}/", glob.escape(f"{beside}/")):
+            if beside and isinstance(value, str) and value.startswith(start):
+                return f"{beside.name}/{value.removeprefix(start)}"
+        return value
+
+    return tomli_w.dumps(relative(config.model_dump(mode="json", exclude_none=True)))
 
 
 def preset_names() -> list[str]:

@@ -44,7 +44,7 @@ def wrong_unit(sphere: MaskedSphere, sky_uk: np.ndarray) -> str | None:
     survey, cl = sphere.survey, sphere.survey.signal_cl[:, 0, 0]
     spectrum = cl * survey.beam[0, : cl.size] ** 2 + survey.declared_noise_cl[0, : cl.size]
     expected = np.sqrt((2 * np.arange(cl.size) + 1) @ spectrum / (4 * np.pi))
-    rms = sphere.fill(sky_uk)[0][survey.mask].std(dtype=np.float64)
+    rms = sphere.centred(sky_uk)[0][survey.mask].std(dtype=np.float64)
     if 1 / _GROSS_RMS_RATIO < rms / expected < _GROSS_RMS_RATIO:
         return None
     return (

@@ -51,12 +51,12 @@ def source_shift(
 def fit_sources(estimators: Mapping[str, Estimator], sky: Statistics) -> tuple[float, float] | None:
     """Return a map's point-source bispectrum in µK³, fitted with f_NL, and its error.
 
-    It takes the largest bank that theory knows, since that spans the constant shape best.
+    It takes the Mexican hats if it can, which unlike matched filters are not tuned to other shapes.
     """
     known = [(name, each) for name, each in estimators.items() if each.bank.means]
     if not known:
         return None
-    name, estimator = max(known, key=lambda item: len(item[1].bank.triples))
+    name, estimator = max(known, key=lambda item: item[0] == "smhw")
     bank, means = estimator.bank, estimator.bank.means
     assert bank.covariance is not None
     whitening = whitening_matrix(bank.covariance)

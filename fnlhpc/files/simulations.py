@@ -1,6 +1,7 @@
 """Users' own simulations, which stand in for our simulator's."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,11 @@ class OwnSimulator(Simulator):
         self, survey: Survey, factors: Mapping[str, NonGaussianFactors], config: Config
     ) -> None:
         super().__init__(survey, factors, config.seed)
-        self._config, self._files = config, simulation_files(config)
+        self._config = config
+
+    @cached_property
+    def _files(self) -> dict[str, list[Path]]:
+        return simulation_files(self._config)
 
     def realise(self, kind: Kind, index: int, *, nthreads: int = 1) -> Realisation:
         if kind != GAUSSIAN or "maps" not in self._files:

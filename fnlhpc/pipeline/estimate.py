@@ -102,16 +102,21 @@ class TrainedRun(Run):
 
 def measure(run: Run, sky: ObservedMap, *, lensing_isw: bool | None = None) -> Result:
     """Return the results for a map that has been read, or raise if it fails the checks."""
-    mean = contaminants.mean_to_subtract(run, sky)
-    lensing = contaminants.lensing_to_subtract(run, sky, lensing_isw)
+    mean = contaminants.mean_to_subtract(run, is_mock=sky.is_mock)
+    lensing = contaminants.lensing_to_subtract(
+        run, sky.source, is_real=sky.is_real, asked=lensing_isw
+    )
     if problem := wrong_unit(run.analyser.sphere, sky.values_uk):
         raise MismatchError(f"{sky.source} does not match the simulations: {problem}")
 
     statistics = run.analyser(Realisation(sky.values_uk), nthreads=run.nthreads).less(mean)
+    cleaned, template = None, run.models.template_uk
+    if template is not None:
+        cleaned = run.analyser(Realisation(sky.values_uk - template), nthreads=run.nthreads)
     checks = _check(run, statistics, sky)
     results = Result(describe(run, statistics), map=sky.source, checks=checks)
     _add_estimates(run, results, statistics.less(lensing))
-    contaminants.note_shifts(run, results, sky, mean, lensing)
+    contaminants.note_shifts(run, results, cleaned, mean, lensing)
     return results
 
 

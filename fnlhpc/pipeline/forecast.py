@@ -5,6 +5,7 @@ from typing import Any
 
 from fnlhpc.config.arguments import Configuration, checked
 from fnlhpc.files.arrays import Arrays
+from fnlhpc.files.sky import read_channels, read_template
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.result import Result
 from fnlhpc.theory.cubic import least_squares
@@ -15,7 +16,7 @@ from fnlhpc.wavelets.setup import Setup, design
 
 @checked
 def forecast(config: Configuration) -> Result:
-    """Say what error bar to expect, with no simulation.
+    """Say what error bar to expect, with no simulation. The maps are read, to check them.
 
     Parameters
     ----------
@@ -33,7 +34,9 @@ def forecast(config: Configuration) -> Result:
         config = arrays.config()
         banks = config.analysis.banks
         with_theory = {k: v for k, v in banks.items() if bank_class(k).has_theory}
-        simulator, shapes = SurveyFiles(config).simulator()
+        files = SurveyFiles(config)
+        read_channels(config, files.instrument), read_template(config, files.instrument)
+        simulator, shapes = files.simulator()
         setup = design(simulator, shapes, with_theory)
     survey, full_sky = setup.survey, setup.bound * setup.survey.f_sky**0.5
     gain = survey.gain(survey.covariance)

@@ -32,7 +32,7 @@ def report(run: Run, *, is_fresh: bool = False) -> None:
     def write() -> None:
         from fnlhpc.report.page import build_report  # matplotlib, on root alone
 
-        directory.write_report(*build_report(run, directory.write_config(dump_config(run.config))))
+        directory.write_report(*build_report(run, directory.write_config(run.config_toml)))
 
     comm.on_root(write)
 
@@ -41,18 +41,17 @@ def _require_own_results(run: Run) -> None:
     """Refuse to show a configuration, a map or a template under the results of another."""
     directory, config = run.directory, run.config
     fix = f"Run `fnlhpc train CONFIG --out {directory.path}` first."
-    for path in (directory.models, directory.results):
-        if not path.is_file():
-            raise InputError(f"{path} does not exist, so there is nothing to report. {fix}")
+    for needed in (directory.models, directory.results):
+        if not needed.is_file():
+            raise InputError(f"{needed} does not exist, so there is nothing to report. {fix}")
     if dump_config(run.trained_config) != dump_config(config):
         raise InputError(f"The results in {directory.path} are from another configuration. {fix}")
-    template, stored, changed = (
-        read_template(config, run.setup.survey),
-        run.models.template_uk,
-        None,
-    )
+    if run.own_means and run.results.map and "simulation_mean" not in run.results.shifts:
+        raise InputError(f"Those results still hold the mean of your own simulations. {fix}")
+    path, stored, changed = config.contaminants.template, run.models.template_uk, None
+    template = read_template(config, run.setup.survey) if path and path.exists() else None
     if template is not None and stored is not None and not np.allclose(template, stored):
-        changed = str(config.contaminants.template)
+        changed = str(path)
     elif run.observed and not _gives_the_results(run, run.observed):
         changed = run.observed.source
     if changed:

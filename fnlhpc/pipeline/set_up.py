@@ -3,7 +3,6 @@
 from threadpoolctl import threadpool_limits
 
 from fnlhpc.config.lensing import subtracts_lensing
-from fnlhpc.config.load import dump_config
 from fnlhpc.diagnostics import preflight
 from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.estimators.requirements import require_enough
@@ -40,7 +39,7 @@ def set_up(run: Run, *, will_train: bool) -> None:
         directory.write_setup(schema.setup_tree(setup, run.fingerprint))
         require_same_setup(run)  # another task may have come first
     if not directory.models.exists():  # after that, it changes only with the models
-        directory.write_config(dump_config(config))
+        directory.write_config(run.config_toml)
 
 
 def set_up_once(run: Run) -> None:

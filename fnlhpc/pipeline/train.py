@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from fnlhpc.cluster.scheduler import gather
-from fnlhpc.config.load import dump_config
 from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.diagnostics.shifts import simulate_source_means
 from fnlhpc.errors import InputError
@@ -36,7 +35,7 @@ def train(run: Run) -> Result:
         names = list(map(str, paths))
         digests = dict(zip(names, file_digests(paths, listed_as=", ".join(names)), strict=True))
         template = read_template(config, run.setup.survey)
-        run.models = Models(dump_config(config), methods, template, sources, digests)
+        run.models = Models(run.config_toml, methods, template, sources, digests)
         return _write_results(run)
 
     return comm.on_root(store)

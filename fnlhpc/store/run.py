@@ -94,7 +94,13 @@ class Run:
     @property
     def trained_config(self) -> Config:
         """The configuration that the `models` were trained under."""
-        return load_config(tomllib.loads(self.models.config_toml), stored_defaults(self.directory))
+        tables, folder = tomllib.loads(self.models.config_toml), self.directory.path.resolve()
+        return load_config(tables, stored_defaults(self.directory), folder=folder)
+
+    @property
+    def config_toml(self) -> str:
+        """The configuration as the directory keeps it."""
+        return dump_config(self.config, beside=self.directory.inputs.resolve())
 
     @cached_property
     def results(self) -> Result:
@@ -126,7 +132,9 @@ class Run:
         """What compares a map with the simulations."""
         declared = bool(self.config.contaminants.given("point_sources", "template"))
         bank = self.headline.partition("/")[0]
-        return Checker(self.setup, self.power, self.simulations, bank, expects_spots=declared)
+        unrotated = {"pair": self.simulations["pair"][: self.config.simulations.pairs]}
+        skies = self.simulations | unrotated
+        return Checker(self.setup, self.power, skies, bank, expects_spots=declared)
 
     @cached_property
     def own_means(self) -> dict[str, np.ndarray]:

@@ -14,6 +14,10 @@ from fnlhpc.theory.shapes import PERMUTATIONS, Shape, distinct_factors
 
 # Weaker modes of the correlation matrix would amplify whatever the full-sky model leaves out.
 _EIGENVALUE_FLOOR = 1e-4
+# A mask or a grid gives a triple about this share of its three maps' own third moments' variance,
+# even where no triangle passes its windows.
+_LEAKED_VARIANCE = 1e-3
+_NO_TRIANGLE = 1e-10
 
 
 @cache
@@ -56,6 +60,17 @@ def statistic_covariance(windows: np.ndarray, spectra: np.ndarray) -> np.ndarray
     for row, (i, j, k) in zip(covariance, triples, strict=True):
         row[:] = integrals[pair[i][first], pair[j][second], pair[k][third]].sum(axis=0)
     return covariance
+
+
+def with_leakage(covariance: np.ndarray, triples: np.ndarray) -> np.ndarray:
+    """Return the covariance, with a floor under each variance if some triple has no triangle.
+
+    Only compact windows have such triples. Smooth ones overlap, which outweighs any leakage.
+    """
+    variance = np.diag(covariance)
+    typical = np.cbrt(variance[triples[:, 0] == triples[:, 2]])[triples].prod(axis=1)
+    floor = _LEAKED_VARIANCE * typical * np.any(variance < _NO_TRIANGLE * typical)
+    return covariance + np.diag(np.maximum(floor - variance, 0))
 
 
 def whitening_matrix(covariance: np.ndarray) -> np.ndarray:

@@ -118,17 +118,6 @@ def model_sigma(plan: PyramidPlan, gaussian_maps: Iterable[np.ndarray]) -> np.nd
     return np.sqrt(np.stack(variances).mean(axis=0))
 
 
-def fine_variance(
-    plan: PyramidPlan, sky: np.ndarray, *, nside_out: int, nthreads: int = 1
-) -> np.ndarray:
-    """Return the (12 nside_out²,) NESTED mean of D_1² over each cell's kept pixels; 0 if none."""
-    if nside_out >= plan.nside:
-        raise ValueError(f"nside_out must be below the map's nside, {plan.nside}.")
-    cells, _ = _merge_tiles(plan, sky, _log2(plan.nside // nside_out), nthreads=nthreads)
-    counts, _, squares = cells[:3].reshape(3, 12 * nside_out**2, -1).sum(axis=2)
-    return squares / np.maximum(counts, 1)
-
-
 def detail_map(plan: PyramidPlan, sky: np.ndarray, level: int) -> np.ndarray:
     """Return the detail D_level of an (npix,) RING map, as such a map. It is 0 under the mask."""
     to_ring = Healpix_Base(plan.nside, "NEST").nest2ring

@@ -7,7 +7,8 @@ from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.harmonics.plan import healpix_plan
 from fnlhpc.harmonics.transforms import analysis
 from fnlhpc.sky.simulator import Simulator
-from fnlhpc.wavelets import healpix
+from fnlhpc.wavelets.healpix import PATTERN_NSIDE
+from fnlhpc.wavelets.roughness import Roughness
 
 
 def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
@@ -17,13 +18,13 @@ def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     which is taken to modulate every scale alike.
     """
     survey = simulator.survey
-    nside, coarse = survey.nside, min(healpix.PATTERN_NSIDE, survey.nside // 4)
+    nside, coarse = survey.nside, min(PATTERN_NSIDE, survey.nside // 4)
     plan = healpix_plan(nside, survey.lmax)
-    pyramid = healpix.plan_pyramid(survey.mask, nside, levels=1)
+    roughness = Roughness(survey.mask, nside, coarse)
     spectra, variances = [], []
     for (noise,) in simulator.noise_maps():
         alm = analysis(plan, noise)
         spectra.append(cross_spectrum(alm, alm) / survey.f_sky)
-        variances.append(healpix.fine_variance(pyramid, noise, nside_out=coarse))
+        variances.append(roughness(noise)[0])
     cells = Healpix_Base(nside, "RING").ring2nest(np.arange(survey.npix)) // (nside // coarse) ** 2
     return np.mean(spectra, axis=0)[None], np.array(variances, np.float32).mean(axis=0)[None, cells]

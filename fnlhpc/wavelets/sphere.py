@@ -30,12 +30,16 @@ class MaskedSphere:
         self._tables: dict[tuple[Any, ...], Any] = {}
         self._lock = threading.RLock()
 
+    def centred(self, maps: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
+        """Return a copy of (fields, npix) RING maps with no monopole or dipole, and zero holes."""
+        (temperature,) = maps
+        return remove_dipole(self._dipole, temperature, nthreads=nthreads)[None]
+
     def fill(self, maps: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
         """Return a copy of (fields, npix) RING maps with no monopole, no dipole and no holes."""
-        (temperature,) = maps
-        filled = remove_dipole(self._dipole, temperature, nthreads=nthreads)
-        inpaint(self._inpainting, filled, nthreads=nthreads)
-        return filled[None]
+        filled = self.centred(maps, nthreads=nthreads)
+        inpaint(self._inpainting, filled[0], nthreads=nthreads)
+        return filled
 
     def alm(self, filled: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
         """Return the (fields, n) complex64 a_lm, up to lmax, of maps that have been filled."""

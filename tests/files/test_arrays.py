@@ -130,6 +130,26 @@ def test_a_run_refuses_another_array(tmp_path):
     fnlhpc.simulate(runs.changed(empty, sky={"mask": MASK}), tmp_path)
     with pytest.raises(fnlhpc.InputError, match=r"other settings: sky\.mask"):
         fnlhpc.simulate(runs.changed(empty, sky={"mask": np.abs(Z) > 0.3}), tmp_path)
+    assert len(list(tmp_path.glob("inputs/*"))) == 1
+    with pytest.raises(fnlhpc.InputError, match="not a finished run"):
+        fnlhpc.train(runs.changed(empty, sky={"mask": MASK}), tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_a_run_of_arrays_can_be_moved(tmp_path):
+    config = with_a_map_and_a_template()
+    expected = runs.trained(config, tmp_path / "here").results
+    moved = (tmp_path / "here").rename(tmp_path / "there")
+    assert fnlhpc.load(moved).observed.source.startswith(str(moved))
+    for source in (moved / "config.toml", config):
+        assert fnlhpc.train(source, moved).estimators == expected.estimators
+
+
+def test_a_forecast_checks_the_map_and_needs_no_simulations(tmp_path):
+    with pytest.raises(fnlhpc.InputError, match=r"channel\[1\]\.unit"):
+        fnlhpc.forecast(runs.changed(BASE, channel={"map": noise(1)[0]}))
+    absent = runs.changed(BASE, simulations={"maps": str(tmp_path / "*.fits")})
+    assert fnlhpc.forecast(absent) == fnlhpc.forecast(BASE)
 
 
 def test_forecasts_and_mocks_leave_no_file_behind(tmp_path, monkeypatch):

@@ -141,15 +141,11 @@ def test_linear_term_cuts_the_variance_and_leaves_the_mean():
 
 
 @pytest.mark.parametrize("nside_out", [1, 4, 64])
-def test_fine_variance_and_counts_match_the_oracle(nside_out):
-    mask, skies, _, _ = reference(128, 7, True)
-    plan = healpix.plan_pyramid(mask, 128, levels=2)
+def test_counts_match_the_oracle(nside_out):
+    mask, *_ = reference(128, 7, True)
     cells = oracle.kept_cells(mask, int(np.log2(128 // nside_out)))
-    counts = np.bincount(cells, minlength=12 * nside_out**2)
-    squares = np.bincount(cells, oracle.wavelet_maps(skies[0], mask, 1)[2] ** 2, counts.size)
-    np.testing.assert_array_equal(healpix.cell_counts(plan, nside_out), counts)
-    measured = healpix.fine_variance(plan, skies[0], nside_out=nside_out)
-    np.testing.assert_allclose(measured, squares / np.maximum(counts, 1), atol=1e-9)
+    found = healpix.cell_counts(healpix.plan_pyramid(mask, 128, levels=2), nside_out)
+    np.testing.assert_array_equal(found, np.bincount(cells, minlength=12 * nside_out**2))
 
 
 @pytest.mark.parametrize("levels", [0, 5])

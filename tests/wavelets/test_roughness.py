@@ -2,9 +2,8 @@ import healpy as hp
 import numpy as np
 import pytest
 
-from fnlhpc.wavelets.healpix import fine_variance, plan_pyramid
 from fnlhpc.wavelets.roughness import Roughness, roughness_windows
-from tests.oracles.healpix_wavelet import ragged_mask
+from tests.oracles.healpix_wavelet import kept_cells, ragged_mask, wavelet_maps
 
 
 def laplacian_variance(sky, mask, level, nside_out):
@@ -25,11 +24,14 @@ def laplacian_variance(sky, mask, level, nside_out):
 @pytest.mark.parametrize(("nside", "nside_out", "levels"), [(8, 2, 2), (128, 8, 4), (128, 1, 5)])
 def test_it_matches_the_definition(instruction_set, nside, nside_out, levels):
     mask, sky = ragged_mask(nside), np.random.default_rng(0).normal(50, 10, 12 * nside**2)
-    pyramid = plan_pyramid(mask, nside, levels=1)
     holed = np.where(mask, sky, np.inf)
     found = Roughness(mask, nside, nside_out)(holed, nthreads=2)
     expected = [laplacian_variance(sky, mask, level, nside_out) for level in range(levels)]
-    np.testing.assert_allclose(found[0], fine_variance(pyramid, sky, nside_out=nside_out), 1e-3)
+    cells, size = kept_cells(mask, int(np.log2(nside // nside_out))), found.shape[1]
+    squares = np.bincount(cells, wavelet_maps(sky, mask, 1)[2] ** 2, size)
+    np.testing.assert_allclose(
+        found[0], squares / np.bincount(cells, None, size).clip(1), 1e-3, 1e-9
+    )
     np.testing.assert_allclose(found[1:], expected, rtol=1e-3, atol=1e-3)
 
 

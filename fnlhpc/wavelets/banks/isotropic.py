@@ -12,7 +12,7 @@ from fnlhpc.kernels import load_kernel, thread_map
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean
+from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean, with_leakage
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.bank import Bank, spread_over
 from fnlhpc.wavelets.sphere import MaskedSphere
@@ -56,13 +56,14 @@ class IsotropicBank(Bank):
         spectra, beam = survey.weighting_covariance, survey.beam[:, : survey.lmax + 1]
         modes = (2 * np.arange(survey.lmax + 1) + 1) / (4 * np.pi)
         noise = np.tensordot(windows * modes * survey.uneven_noise[0], windows, ((1, 2), (1, 2)))
+        triples, covariance = all_triples(len(windows)), statistic_covariance(windows, spectra)
         return cls(
             {"windows": windows},
-            triples=all_triples(len(windows)),
+            triples=triples,
             linear_term=_linear_term(noise),
             sigma=np.sqrt(np.einsum("nfl,lfg,ngl->n", windows * modes, spectra, windows)),
             means={name: statistic_mean(shape, windows * beam) for name, shape in shapes.items()},
-            covariance=statistic_covariance(windows, spectra) / survey.f_sky,
+            covariance=with_leakage(covariance, triples) / survey.f_sky,
         )
 
     @classmethod
