@@ -164,7 +164,7 @@ def main_rows() -> Iterator[Row]:
 
 def dipole_rows(nside: int = 512) -> Iterator[Row]:
     """The kernel is worth having only while it is 1.5 times as fast as the libraries."""
-    mask = SurveyFiles(load_config(stand_in(nside, 2 * nside))).mask
+    mask = SurveyFiles(load_config(stand_in(nside, 2 * nside))).masks["T"]
     sky = np.random.default_rng(0).standard_normal(mask.size, np.float32) + 1
     ours = partial(remove_dipole, plan_dipole(mask, nside), sky)
     theirs = partial(plain.dipole_remover(mask), sky)

@@ -41,7 +41,7 @@ def wmap_like_moments() -> tuple[np.ndarray, np.ndarray]:
     beam = np.exp(-l * (l + 1) * np.radians(20 / 60) ** 2 / (16 * np.log(2)))
     observed_cl = theory.cl_lensed[l, 0, 0] * beam**2 + (300 * np.radians(1 / 60)) ** 2
     windows = smhw_windows(list(SCALES_ARCMIN), lmin=2, lmax=LMAX)[:, None]
-    mean = cubic.statistic_mean(theory.shapes["local"], windows * beam)
+    mean = cubic.statistic_means([theory.shapes["local"]], windows * beam)[0]
     covariance = cubic.statistic_covariance(windows, observed_cl[:, None, None]) / 0.706
     spread = np.sqrt(np.diag(covariance))
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))

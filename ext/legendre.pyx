@@ -111,19 +111,20 @@ cdef class Recursion:
                 self.start[m, group, 0, i] = even[i] * unit[i]
                 self.start[m, group, 1, i] = odd[i] * unit[i]
 
-    def synthesize(self, const float[::1] alm, const float[:, ::1] windows, const int[::1] limits,
-                   int first_group, float[:, :, :, :, ::1] phases, int first_field):
-        """Fill the phases of windows[f] * alm, for m up to each field's and each group's limit.
+    def synthesize(self, const float[:, ::1] alm, const float[:, :, ::1] windows,
+                   const int[::1] limits, int first_group, float[:, :, :, :, ::1] phases,
+                   int first_field):
+        """Fill the phases of Σ_c windows[f, c] * alm[c], for m up to each field's and group's limit.
 
         `alm` is the float view of complex values, and `windows` repeats each value to match.
         Its rows are whole vectors, and end in zeros.
         """
         cdef int groups = phases.shape[0] // GROUP_BLOCKS, fields = windows.shape[0]
         cdef int last_group = first_group + groups - 1
-        cdef long stride = windows.shape[1]
-        cdef float[::1] memory = np.zeros((FIELDS + 1) * stride + LANES, np.float32)
+        cdef long components = windows.shape[1], stride = windows.shape[2], c
+        cdef float[::1] memory = np.zeros((FIELDS + components) * stride + LANES, np.float32)
         cdef float *scaled = <float *>aligned(&memory[0])
-        cdef float *terms = scaled + stride
+        cdef float *terms = scaled + components * stride
         cdef vfloat parts[PARTS]
         cdef int m, bundle, size, top, f, g, group, first, lowest
         cdef long i, row
@@ -132,8 +133,9 @@ cdef class Recursion:
                 row, lowest = self.row(m), self.lmax
                 for group in range(first_group, last_group + 1):
                     lowest = min(lowest, self.first_l[m, group])
-                normalise(&alm[2 * (row + lowest)], &self.norm[row + lowest], scaled + 2 * lowest,
-                          self.lmax + 1 - lowest)
+                for c in range(components):
+                    normalise(&alm[c, 2 * (row + lowest)], &self.norm[row + lowest],
+                              scaled + c * stride + 2 * lowest, self.lmax + 1 - lowest)
                 size = bundle = 0
                 while bundle + size < fields:
                     bundle += size
@@ -142,10 +144,9 @@ cdef class Recursion:
                     if m > top:
                         continue
                     for f in range(size):  # in whole vectors, and on to the zero after `top`
-                        for i in range(2 * lowest // LANES, (2 * top + 3) // LANES + 1):
-                            (<vfloat *>(terms + f * stride))[i] = (
-                                (<vfloat *>scaled)[i] * (<vfloat *>&windows[bundle + f, 0])[i]
-                            )
+                        weigh(<vfloat *>scaled, <vfloat *>&windows[bundle + f, 0, 0], components,
+                              stride // LANES, 2 * lowest // LANES, (2 * top + 3) // LANES + 1,
+                              <vfloat *>(terms + f * stride))
                     for g in range(groups):
                         group = first_group + g
                         if m > self.m_limit[group]:
@@ -203,6 +204,16 @@ cdef class Recursion:
                     alm[2 * row + i] = lane_sum(sums[i]) * self.norm[row + (i >> 1)] * unit
                     memset(&sums[i], 0, sizeof(vfloat))
         return result
+
+
+cdef inline void weigh(const vfloat *alm, const vfloat *windows, long components, long stride,
+                       long first, long end, vfloat *out) noexcept nogil:
+    cdef long i, c
+    for i in range(first, end):
+        out[i] = alm[i] * windows[i]
+    for c in range(1, components):
+        for i in range(first, end):
+            out[i] = out[i] + alm[c * stride + i] * windows[c * stride + i]
 
 
 cdef inline void mirror(const vfloat *source, int source_step, float factor, vfloat *target,

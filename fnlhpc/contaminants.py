@@ -11,6 +11,7 @@ import numpy as np
 from fnlhpc.config.lensing import subtracts_lensing
 from fnlhpc.diagnostics.shifts import entry, fit_sources, lensing_shift, source_shift
 from fnlhpc.errors import InputError
+from fnlhpc.estimators.estimator import Estimator
 from fnlhpc.result import Result
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.store.run import Run
@@ -33,10 +34,12 @@ def lensing_to_subtract(
     run: Run, source: str, *, is_real: bool | None, asked: bool | None
 ) -> Moments:
     """Return the moments of lensing-ISW if this map has them. Where that is in doubt, refuse."""
-    bank, method = run.headline.split("/")
-    estimator = run.estimators[bank]
-    shift = lensing_shift(estimator, method)["shift"] or 0.0
-    sigma = estimator.methods[method].calibration.sigma.value
+    shifts = []
+    for shape, estimators in run.by_shape.items():
+        bank, method = run.headline_of(shape).split("/")
+        sigma = estimators[bank].methods[method].calibration.sigma.value
+        shifts.append((lensing_shift(estimators[bank], method)["shift"] or 0.0, sigma))
+    shift, sigma = max(shifts, key=lambda pair: abs(pair[0]) / pair[1])
     if not subtracts_lensing(
         run.config, source, is_real=is_real, asked=asked, shift=shift, sigma=sigma
     ):
@@ -45,7 +48,7 @@ def lensing_to_subtract(
 
 
 def expected_shifts(run: Run, sky: Statistics | None) -> dict[str, dict[str, Any]]:
-    """Return the first-order shifts by estimator, then by contaminant.
+    """Return the first-order shifts by shape, then by estimator, then by contaminant.
 
     With a map's statistics, point sources can be fitted, and the template is left to `note_shifts`.
     """
@@ -54,18 +57,26 @@ def expected_shifts(run: Run, sky: Statistics | None) -> dict[str, dict[str, Any
     if template is not None and sky is None:
         foreground = run.analyser(Realisation(template), nthreads=run.nthreads)
     return {
-        f"{bank}/{method}": _shifts(run, bank, method, amplitude, foreground)
-        for bank, methods in run.models.methods.items()
-        for method in methods
+        shape: {
+            f"{bank}/{method}": _shifts(run, estimator, bank, method, amplitude, foreground)
+            for bank, estimator in estimators.items()
+            for method in estimator.methods
+        }
+        for shape, estimators in run.by_shape.items()
     }
 
 
 def note_shifts(
-    run: Run, results: Result, cleaned: Statistics | None, mean: Moments, lensing: Moments
+    estimators: dict[str, Estimator],
+    results: Result,
+    cleaned: Statistics | None,
+    mean: Moments,
+    lensing: Moments,
 ) -> None:
     """Mark what was subtracted from a map, and give the change that removing the template makes.
 
-    `cleaned` is of the map less the template, if there is one.
+    The `estimators` and `results` are one shape's. `cleaned` is of the map less the
+    template, if there is one.
     """
     cleaned = cleaned and cleaned.less(mean).less(lensing)
     for name, found in results.estimators.items():
@@ -78,18 +89,18 @@ def note_shifts(
         if cleaned is not None:
             found.shifts.template.update(entry(reason=_TOO_BRIGHT))
             with suppress(InputError):
-                (without,) = run.estimators[bank].estimate(cleaned.of(bank), method)["fnl"]
+                (without,) = estimators[bank].estimate(cleaned.of(bank), method)["fnl"]
                 found.shifts.template.update(entry(found.fnl - float(without)))
 
 
 def _shifts(
     run: Run,
+    estimator: Estimator,
     bank: str,
     method: str,
     amplitude: tuple[float, float] | str,
     foreground: Statistics | None,
 ) -> dict[str, Any]:
-    estimator = run.estimators[bank]
     found = {"lensing_isw": lensing_shift(estimator, method)}
     if isinstance(amplitude, str):
         found["point_sources"] = entry(reason=amplitude)
@@ -113,7 +124,7 @@ def _source_amplitude(run: Run, sky: Statistics | None) -> tuple[float, float] |
     setting = run.config.contaminants.point_sources
     if setting == "fit":
         fitted = None if sky is None else fit_sources(run.estimators, sky)
-        return fitted or "fitting point sources needs a map, and a bank that theory knows"
+        return fitted or "fitting point sources needs a map, and a bank with theory that reads T"
     return "contaminants.point_sources is not set" if setting is None else (float(setting), 0.0)
 
 

@@ -40,7 +40,12 @@ class Result(dict[str, Any]):
 
     def __repr__(self) -> str:
         if headline := self._headline():
-            return f"Result({answer(headline)}, by {self['headline']})"
+            shapes = self.get("shapes", {})
+            each = (
+                f"{name}: {answer(own._headline())}" for name, own in shapes.items() if own.headline
+            )
+            answers = answer(headline) if set(shapes) <= {"local"} else "; ".join(each)
+            return f"Result({answers}, by {self['headline']})"
         shown = (f"{key}={_brief(value)}" for key, value in self.items())
         return f"Result({', '.join(shown)})"
 
@@ -56,6 +61,26 @@ def answer(entry: Mapping[str, Any]) -> str:
     interval = plain_interval(entry["interval95"], digits)
     value = f"{entry['fnl']:.{digits}f} ± {entry['sigma_at_fnl']:.{digits}f}"
     return f"f_NL = {value}, 95% interval {interval}"
+
+
+def by_field(shape: Mapping[str, Any]) -> dict[str, str]:
+    """Return the names of a shape's headline, and of its like in one field, by their fields."""
+    bank, _, method = (shape["headline"] or "").partition("/")
+    names = (f"{bank}-T/{method}", f"{bank}-E/{method}", shape["headline"])
+    entries = shape["estimators"]
+    return {"+".join(entries[name].get("fields", "T")): name for name in names if name in entries}
+
+
+def verdicts_of(checks: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return each check's entry, by name, from the "checks" of some results."""
+    return {name: entry for name, entry in (checks or {}).items() if isinstance(entry, dict)}
+
+
+def warnings_of(checks: Mapping[str, Any]) -> list[str]:
+    """Return what the checks warn of in a map that passes them."""
+    return list(
+        filter(None, (each["details"].get("warning") for each in verdicts_of(checks).values()))
+    )
 
 
 def decimals_for(sigma: float) -> int:

@@ -64,6 +64,40 @@ class Sky:
         return self.signal() + self.noise()
 
 
+class PolarisedSkies:
+    """I, Q, U skies of a `planck2018` run with one channel, a Gaussian beam and no pixel window.
+
+    Only the noise's variance in each pixel is taken from the run.
+    """
+
+    def __init__(self, run):
+        survey, (table,) = run.setup.survey, run.config.channel
+        self._nside, self._lmax = survey.nside, 3 * survey.nside - 1
+        self._sigma = np.sqrt(survey.channels[0].noise_variance_uk2[[0, 1, 1]])
+        self._beam = hp.gauss_beam(np.radians(table.beam_fwhm_arcmin / 60), self._lmax)
+        tt, ee, bb, te = planck_spectra(self._lmax).T
+        covariance = np.array([[tt, te, 0 * tt], [te, ee, 0 * tt], [0 * tt, 0 * tt, bb]]).T
+        self._roots = np.pad(np.linalg.cholesky(covariance[2:]), [(2, 0), (0, 0), (0, 0)])
+
+    def sky(self, seed):
+        rng, (l, m) = np.random.default_rng([self._nside, seed]), hp.Alm.getlm(self._lmax)
+        real, imaginary = rng.normal(size=(2, 3, l.size))
+        unit = np.where(m == 0, real, (real + 1j * imaginary) / np.sqrt(2))
+        alm = np.einsum("xab,bx->ax", self._roots[l], unit, order="C") * self._beam[l]
+        signal = hp.alm2map(alm, self._nside, pol=True)
+        return (signal + self._sigma * rng.normal(size=signal.shape)).astype(np.float32)
+
+
+@cache
+def planck_spectra(lmax):
+    """Return the lensed TT, EE, BB and TE."""
+    parameters = camb.set_params(
+        H0=67.36, ombh2=0.02237, omch2=0.12, tau=0.0544, mnu=0.06, As=2.1e-9, ns=0.9649,
+        lmax=max(lmax, 1500), lens_potential_accuracy=1,
+    )  # fmt: skip
+    return camb.get_results(parameters).get_lensed_scalar_cls(lmax, CMB_unit="muK", raw_cl=True)
+
+
 def cosine_from(nside, longitude_deg, latitude_deg):
     """Return each RING pixel's cosine of its angle from a place."""
     pixels = np.array(hp.pix2vec(nside, np.arange(12 * nside**2)))

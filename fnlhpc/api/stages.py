@@ -186,7 +186,7 @@ def load(directory: PathLike, *, threads: Threads | None = None) -> TrainedRun:
     """
     trained = TrainedRun(directory, nthreads=thread_count(mpi.ALONE, threads))
     # These are read now, so that later training leaves this run as it is.
-    trained.share("estimators")
+    trained.share("by_shape")
     with suppress(InputError):
         trained.share("results")
     return trained

@@ -113,7 +113,7 @@ class WaveletStatistics:
         mask = np.ones(12 * nside**2, bool) if mask is None else mask
         if mask.shape != (12 * nside**2,) or not np.isin(mask, (0, 1)).all():
             raise InputError(f"mask should hold {12 * nside**2} values, each true or false")
-        self._survey = Survey(nside, 2, config.lmax_at(nside), mask.astype(bool)[None])
+        self._survey = Survey(nside, *config.limits_at(nside)[0], mask.astype(bool)[None])
         self._gains = np.ones(1) if is_named else _binary_scale(wavelet)
         if is_named:
             kind, options = bank_class(wavelet), config.analysis.with_prefix(wavelet)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import fnlhpc
 from fnlhpc.cli import tables
 from fnlhpc.cli.options import Config, Directory, Json, Threads, show, without_mpi
+from fnlhpc.config.conventions import ShapeName
 from fnlhpc.errors import InputError
 
 
@@ -23,6 +24,7 @@ def estimate(
     maps: Annotated[list[str], Argument(metavar="MAP...", help="HEALPix FITS maps.")],
     unit: Annotated[str | None, Option(help="K, mK or uK, where the header has none.")] = None,
     ordering: Annotated[str | None, Option(help="RING or NESTED, likewise.")] = None,
+    convention: Annotated[str | None, Option(help="COSMO or IAU: the sign of U, likewise.")] = None,
     lensing_isw: Annotated[
         bool | None,
         Option(
@@ -39,7 +41,12 @@ def estimate(
         if not is_root:
             return
         results = fnlhpc.load(directory, threads=nthreads).estimate(
-            maps, unit=unit, ordering=ordering, lensing_isw=lensing_isw, key_prefix="--"
+            maps,
+            unit=unit,
+            ordering=ordering,
+            convention=convention,
+            lensing_isw=lensing_isw,
+            key_prefix="--",
         )
         refusals = [result["refused"] for result in results if "refused" in result]
         if len(refusals) < len(results):
@@ -52,13 +59,14 @@ def mock(
     config: Config,
     out: Annotated[Path, Option(metavar="MAP.fits", help="The file to write.")],
     fnl: Annotated[float, Option(help="The true f_NL.")] = 0.0,
+    shape: Annotated[ShapeName | None, Option(help="By default the first in CONFIG.")] = None,
     seed: Annotated[int, Option(help="Chooses the Gaussian sky and the noise.")] = 0,
     threads: Threads = None,
 ) -> None:
     """Write a simulated observation with a known f_NL."""
     with without_mpi(threads) as (is_root, nthreads):
         if is_root:
-            fnlhpc.mock(config, out, fnl=fnl, seed=seed, threads=nthreads)
+            fnlhpc.mock(config, out, fnl=fnl, seed=seed, shape=shape, threads=nthreads)
 
 
 def compare(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fnlhpc.result import OPEN_END, answer, decimals_for, plain_interval
+from fnlhpc.result import OPEN_END, answer, decimals_for, plain_interval, warnings_of
 
 Results = dict[str, Any]
 
@@ -16,28 +16,58 @@ _CONTAMINANTS = {
 
 
 def results(result: Results) -> str:
-    headline, estimators = result["estimators"][result["headline"]], result["estimators"]
-    digits = decimals_for(headline["sigma"])
-    summary = f"{answer(headline)} ({result['headline']})"
-    if result["map"] and headline["fnl"] is None:
-        summary = f"The headline, {result['headline']}, has no estimate. Others have."
-    shown = [name for name in _CONTAMINANTS if _reasons(result, name)]
+    """Return each shape's answer and table; then, for several shapes or fields, what they share."""
+    shapes, lines = result["shapes"], list(filter(None, [result["map"]]))
+    for name, own in shapes.items():
+        title = "" if list(shapes) == ["local"] else f"{name.capitalize()}: "
+        if own["headline"]:
+            lines += [
+                title + _summary(own, has_map=bool(result["map"])),
+                "",
+                _estimators(result, own),
+                "",
+            ]
+        lines += [*_shape_notes(own), *[""] * bool(title)]
+    if len(shapes) > 1 and result["joint"]:
+        lines += [_joint(result["joint"]), ""]
+    return "\n".join([*lines, *_notes(result)])
+
+
+def _summary(own: Results, *, has_map: bool) -> str:
+    headline = own["estimators"][own["headline"]]
+    if has_map and headline["fnl"] is None:
+        return f"The headline, {own['headline']}, has no estimate. Others have."
+    return f"{answer(headline)} ({own['headline']})"
+
+
+def _estimators(result: Results, own: Results) -> str:
+    digits = decimals_for(own["estimators"][own["headline"]]["sigma"])
+    shown = [name for name in _CONTAMINANTS if _reasons(own, name)]
     measured = ["f_NL", "raw", "95% interval"] if result["map"] else []
-    header = ["estimator", *measured, "σ at f_NL = 0", *(_CONTAMINANTS[name] for name in shown)]
+    is_polarised = "E" in result["fields"]
+    header = ["estimator", *["fields"] * is_polarised, *measured, "σ at f_NL = 0"]
     rows = [
-        [name, *_cells(entry, shown, digits, has_map=bool(measured))]
-        for name, entry in estimators.items()
-    ]
-    return "\n".join(
         [
-            *filter(None, [result["map"]]),
-            summary,
-            "",
-            _table(header, rows),
-            "",
-            *_notes(result, digits),
+            name,
+            *["+".join(entry["fields"])] * is_polarised,
+            *_cells(entry, shown, digits, has_map=bool(measured)),
         ]
-    )
+        for name, entry in own["estimators"].items()
+    ]
+    return _table([*header, *(_CONTAMINANTS[name] for name in shown)], rows)
+
+
+def _joint(joint: Results) -> str:
+    sigmas = [row[place] ** 0.5 for place, row in enumerate(joint["covariance"])]
+    rows = []
+    for place, (name, sigma) in enumerate(zip(joint["shapes"], sigmas, strict=True)):
+        digits, pairs = decimals_for(sigma), zip(joint["covariance"][place], sigmas, strict=True)
+        value = f"{joint['fnl'][place]:.{digits}f}" if joint["fnl"] else ""
+        rows.append(
+            [name, value, f"{sigma:.{digits}f}", *(f"{c / sigma / s:+.2f}" for c, s in pairs)]
+        )
+    table = _table(["", "f_NL" * bool(joint["fnl"]), "σ", *joint["shapes"]], rows)
+    return f"All shapes fitted together by {joint['estimator']}, and their correlation:\n\n{table}"
 
 
 def many_results(listed: list[Results]) -> str:
@@ -45,36 +75,54 @@ def many_results(listed: list[Results]) -> str:
 
 
 def forecast(result: Results) -> str:
-    digits = decimals_for(result["sigma"]) + 1
-    rows = [
-        [name, "", "", "from simulations only"]
-        if bank["sigma"] is None
-        else [name, bank["filters"], bank["statistics"], f"{bank['sigma']:.{digits}f}"]
-        for name, bank in result["banks"].items()
-    ]
-    return (
-        f"Fisher bound: σ(f_NL) = {result['sigma']:.{digits}f} for l = {result['lmin']} to "
-        f"{result['lmax']} and f_sky = {result['f_sky']:.3f}\n"
-        f"Lensing-ISW shifts a real sky by {result['lensing_isw_shift']:+.{digits}f}\n\n"
-        + _table(["wavelet", "filters", "statistics", "expected σ"], rows)
+    shapes, blocks = result["shapes"], []
+    for shape, own in shapes.items():
+        digits = decimals_for(own["sigma"]) + 1
+        rows = [
+            [name, "", "", "from simulations only"]
+            if bank["sigma"] is None
+            else [name, bank["filters"], bank["statistics"], f"{bank['sigma']:.{digits}f}"]
+            for name, bank in own["banks"].items()
+        ]
+        title = "" if list(shapes) == ["local"] else f"{shape.capitalize()}\n"
+        blocks.append(
+            f"{title}Fisher bound: σ(f_NL) = {own['sigma']:.{digits}f} for {_coverage(result)}\n"
+            f"Lensing-ISW shifts a real sky by {own['lensing_isw']:+.{digits}f}\n\n"
+            + _table(["wavelet", "filters", "statistics", "expected σ"], rows)
+        )
+    if len(shapes) > 1:
+        pairs = zip(shapes, result["correlation"], strict=True)
+        rows = [[name, *(f"{value:+.3f}" for value in row)] for name, row in pairs]
+        blocks.append(_table(["correlation", *shapes], rows))
+    return "\n\n".join(blocks)
+
+
+def _coverage(result: Results) -> str:
+    prefix = "{field} at " * ("E" in result["fields"])
+    text = prefix + "l = {lmin} to {lmax} and f_sky = {f_sky:.3f}"
+    return ", with ".join(
+        text.format(field=field, **own) for field, own in result["coverage"].items()
     )
 
 
 def comparison(result: Results) -> str:
-    rows = []
-    for name, entry in result["estimators"].items():
-        digits = decimals_for(entry["scatter"])
-        difference, significance = entry["difference"], entry["significance"]
-        rows.append(
-            [
-                name,
-                "not measured" if difference is None else f"{difference:+.{digits}f}",
-                _with_error(entry, "scatter", digits),
-                "" if significance is None else f"{significance:+.1f}σ",
-            ]
-        )
+    rows = [
+        [f"{shape}, {name}", *_difference(entry)]
+        for shape, own in result["shapes"].items()
+        for name, entry in own["estimators"].items()
+    ]
     table = _table(["estimator", "DIR2 − DIR1", "scatter", "significance"], rows)
     return f"{table}\n\nThe scatter is from {result['shared_skies']} skies. {result['noise']}"
+
+
+def _difference(entry: Results) -> list[str]:
+    digits = decimals_for(entry["scatter"])
+    difference, significance = entry["difference"], entry["significance"]
+    return [
+        "not measured" if difference is None else f"{difference:+.{digits}f}",
+        _with_error(entry, "scatter", digits),
+        "" if significance is None else f"{significance:+.1f}σ",
+    ]
 
 
 def scan(banks: dict[str, list[Results]]) -> str:
@@ -114,16 +162,22 @@ def _cells(entry: Results, contaminants: list[str], digits: int, *, has_map: boo
         yield "unknown " if shift["shift"] is None else f"{shift['shift']:+.{digits}f}{mark}"
 
 
-def _notes(result: Results, digits: int) -> Iterator[str]:
-    yield f"The Fisher bound is {result['bound']:.{digits}f}. In the table, ± is Monte Carlo error."
+def _shape_notes(own: Results) -> Iterator[str]:
+    if rows := [[name, *_difference(entry)] for name, entry in own["differences"].items()]:
+        yield from (_table(["fields", "difference", "scatter", "significance"], rows), "")
+    yield f"The Fisher bound is {own['bound']:.{decimals_for(own['bound'])}f}."
+    if any(None in (entry["interval95"] or ()) for entry in own["estimators"].values()):
+        yield OPEN_END
+    yield from (f"No {name}: {reason}" for name, reason in own["unavailable"].items())
+
+
+def _notes(result: Results) -> Iterator[str]:
+    yield "In a table, ± is Monte Carlo error."
     shifts = result["estimators"][result["headline"]]["shifts"]
     if any(shift["subtracted"] for shift in shifts.values()):
         yield "Shifts marked * are subtracted from f_NL; the others are not."
     elif result["map"] and any(shift["shift"] is not None for shift in shifts.values()):
         yield "No shift is subtracted from f_NL."
-    if any(None in (entry["interval95"] or ()) for entry in result["estimators"].values()):
-        yield OPEN_END
-    yield from (f"No {name}: {reason}" for name, reason in result["unavailable"].items())
     for name in _CONTAMINANTS:
         yield from (f"Unknown: {reason}." for reason in _reasons(result, name) if reason)
     if error := shifts["point_sources"].get("amplitude_error_uk3"):
@@ -131,8 +185,7 @@ def _notes(result: Results, digits: int) -> Iterator[str]:
         yield f"The fitted point-source bispectrum is {amplitude:.3g} ± {error:.2g} µK³."
     if result["checks"]:
         yield "The map passes the data checks, which does not mean that it is free of foregrounds."
-        if warning := result["checks"]["noise_pattern"]["details"].get("warning"):
-            yield f"Warning: {warning}"
+        yield from (f"Warning: {warning}" for warning in warnings_of(result["checks"]))
         if (p_value := result["checks"]["chi2"]["details"]["p_value"]) < 0.01:
             yield f"Its χ² is high (p = {p_value:.1g}), so look for contaminants."
 

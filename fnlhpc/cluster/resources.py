@@ -10,19 +10,20 @@ from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.estimator import FOLDS
 from fnlhpc.files.survey import SurveyFiles
+from fnlhpc.sky.survey import ROWS
 from fnlhpc.store.chunk import CHUNK_SIZES, plan_chunks
-from fnlhpc.wavelets.banks import bank_class
+from fnlhpc.wavelets.banks import bank_class, bank_fields
 
 # Seconds on one thread at nside 512 and lmax 1024. They scale as nside lmax².
 GAUSSIAN_SKY_S = 0.14  # up to its masked map's a_lm
-PAIR_S = 0.45
-PAIR_BANK_FACTOR = 2.5
+LOCAL_PART_S, OTHER_PART_S = 0.17, 0.8  # a part's a_lm, for each field
+PART_BANK_FACTOR = 1.5
 SETUP_S = 60.0
 # Whatever the resolution, and besides the networks themselves.
 TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row
 BASE_BYTES = 0.25e9
 SHARED_BYTES_PER_PIXEL = 50
-THREAD_BYTES_PER_PIXEL = 25
+THREAD_BYTES_PER_MAP_PIXEL = 12.5
 TRAINING_BYTES_PER_VALUE = 8
 STATISTICS_COPIES = 3
 
@@ -32,6 +33,8 @@ class Resources:
     """What a run costs in all, before it is shared among ranks and threads."""
 
     pixels: int
+    fields: int
+    maps: int  # in a pair
     chunks: int
     setup_s: float
     simulation_s: float
@@ -48,7 +51,8 @@ class Resources:
 
     def rank_bytes(self, *, ranks: int, nthreads: int) -> float:
         """Return the peak memory of one rank."""
-        maps = self.pixels * (SHARED_BYTES_PER_PIXEL + THREAD_BYTES_PER_PIXEL * nthreads)
+        shared = SHARED_BYTES_PER_PIXEL * self.fields
+        maps = self.pixels * (shared + THREAD_BYTES_PER_MAP_PIXEL * self.maps * nthreads)
         statistics = STATISTICS_COPIES * self.statistics_bytes
         return BASE_BYTES + maps + statistics + self.training_bytes / ranks + self.network_bytes
 
@@ -59,11 +63,21 @@ def estimate_resources(config: Config) -> Resources:
     training_pairs = table.pairs * (1 + table.rotations)
     skies, pairs = table.gaussian + table.test_gaussian, training_pairs + table.test_pairs
 
-    sizes = [bank_class(name).size(**options) for name, options in config.analysis.banks.items()]
+    analysis, parts = config.analysis, len(config.analysis.shapes)
+    rows_of_a_map = sum(ROWS[field] for field in config.observed_fields)
+    sizes = [
+        bank_class(name).size(
+            **options, shapes=analysis.shapes, fields=bank_fields(name, analysis.letters)
+        )
+        for name, options in analysis.banks.items()
+    ]
     scale, banks_s = files.nside / 512 * (files.lmax / 1024) ** 2, sum(s for _, s in sizes)
-    sky_s = scale * (GAUSSIAN_SKY_S * len(config.channel) + banks_s)
-    pair_s = scale * (PAIR_S + GAUSSIAN_SKY_S * (len(config.channel) - 1))
-    pair_s += scale * PAIR_BANK_FACTOR * banks_s
+    map_s = GAUSSIAN_SKY_S * rows_of_a_map
+    sky_s = scale * (map_s * len(config.channel) + banks_s)
+    parts_s = sum(LOCAL_PART_S if name == "local" else OTHER_PART_S for name in analysis.shapes)
+    pair_s = sky_s + scale * (
+        parts_s * len(config.observed_fields) + parts * (map_s + PART_BANK_FACTOR * banks_s)
+    )
 
     statistics = [math.comb(maps + 2, 3) for maps, _ in sizes]
     rows = max(table.gaussian, training_pairs) * config.network.values_per_pair
@@ -76,12 +90,14 @@ def estimate_resources(config: Config) -> Resources:
     networks_s = sum(network.seconds for network in networks)
     return Resources(
         pixels=12 * files.nside**2,
+        fields=len(config.observed_fields),
+        maps=rows_of_a_map * (1 + parts),
         chunks=len(plan_chunks({"gaussian": skies, "pair": pairs})),
         setup_s=SETUP_S * max(scale, 1),
         simulation_s=skies * sky_s + pairs * pair_s,
         longest_chunk_s=max(CHUNK_SIZES["gaussian"] * sky_s, CHUNK_SIZES["pair"] * pair_s),
-        training_s=TRAINING_S_PER_VALUE * rows * sum(statistics) + networks_s,
-        statistics_bytes=8 * sum(statistics) * (skies + 4 * pairs),
+        training_s=parts * (TRAINING_S_PER_VALUE * rows * sum(statistics) + networks_s),
+        statistics_bytes=8 * sum(statistics) * (skies + (3 + parts) * pairs),
         training_bytes=TRAINING_BYTES_PER_VALUE * rows * max(statistics) + largest.divided_bytes,
         network_bytes=largest.rank_bytes,
     )

@@ -22,7 +22,8 @@ from fnlhpc.sky.realisation import KINDS, Kind
 from fnlhpc.store.chunk import Chunk, ChunkStore, plan_chunks
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.store.heartbeat import HEARTBEAT_INTERVAL_S, Heartbeat, write_heartbeat
-from fnlhpc.wavelets.statistics import Statistics
+from fnlhpc.wavelets import linear_term
+from fnlhpc.wavelets.statistics import PRODUCTS, Statistics
 
 Compute = Callable[[Kind, int], Statistics]
 Finished = tuple[Chunk, Statistics]
@@ -218,9 +219,10 @@ def _place(file: h5py.File, chunk: Chunk, arrays: Arrays, counts: Mapping[str, i
         path, shape = f"{chunk.kind}/{name}", rows.shape[1:]
         if path not in file:
             blocks = (chunk.wanted, *shape) if rows.size else None
+            most = linear_term.SKIES if name.endswith(PRODUCTS) else counts[chunk.kind]
             file.create_dataset(
                 path,
-                (counts[chunk.kind], *shape),
+                (min(most, counts[chunk.kind]), *shape),
                 rows.dtype,
                 chunks=blocks,
                 fletcher32=bool(blocks),

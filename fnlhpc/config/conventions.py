@@ -1,7 +1,12 @@
-"""The usual spellings of pixel orderings and frames. Each parser returns None for others."""
+"""The spellings of shapes, orderings, frames and signs of U. A parser returns None for others."""
+
+from typing import Literal
+
+ShapeName = Literal["local", "equilateral", "orthogonal"]
 
 ORDERINGS = '"RING" or "NESTED"'
 FRAMES = '"galactic", "ecliptic" or "equatorial"'
+CONVENTIONS = '"COSMO" or "IAU"'
 
 _ORDERINGS = {"ring": "RING", "nest": "NESTED", "nested": "NESTED"}
 _FRAMES = {
@@ -15,6 +20,11 @@ _FRAMES = {
 def parse_ordering(text: str) -> str | None:
     """Return "RING" or "NESTED"."""
     return _ORDERINGS.get(text.strip().casefold())
+
+
+def parse_convention(text: str) -> str | None:
+    """Return "COSMO", which is HEALPix's, or "IAU", whose U has the other sign."""
+    return {"cosmo": "COSMO", "healpix": "COSMO", "iau": "IAU"}.get(text.strip().casefold())
 
 
 def parse_frame(text: str) -> str | None:

@@ -1,16 +1,16 @@
 """Every key of the configuration, with its default and its limits."""
 
 import dataclasses
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
+from fnlhpc.config.channel import ChannelTable
+from fnlhpc.config.conventions import ShapeName
 from fnlhpc.config.values import (
-    Choice,
+    Convention,
     Count,
     File,
-    Frame,
     Integer,
     NonNegative,
     Number,
@@ -23,7 +23,7 @@ from fnlhpc.config.values import (
 )
 from fnlhpc.estimators.options import Options
 from fnlhpc.theory.cosmology import PRESETS, Cosmology
-from fnlhpc.wavelets.banks import NAMES, SMHW_SCALES_ARCMIN
+from fnlhpc.wavelets.banks import NAMES, SMHW_SCALES_ARCMIN, bank_fields
 
 MIN_NSIDE, MAX_NSIDE = 8, 2048
 MIN_LMAX = 8
@@ -66,22 +66,32 @@ class GeneratedMask(Table):
     hole_radius_deg: Annotated[Number, Field(gt=0, le=30)] = 0.6
 
 
+_Mask = Annotated[
+    Annotated[GeneratedMask, Tag("<table>")] | Annotated[File, Tag("<value>")], _TABLE_OR_VALUE
+]
+
+
 class SkyTable(Table):
     """The resolution and the mask. `nside` and `lmax` stay None where the files decide them."""
 
     nside: Integer | None = None
     lmax: Annotated[Integer, Field(ge=MIN_LMAX)] | None = None
     lmin: Annotated[Integer, Field(ge=2)] = 2
-    mask: (
-        Annotated[
-            Annotated[GeneratedMask, Tag("<table>")] | Annotated[File, Tag("<value>")],
-            _TABLE_OR_VALUE,
-        ]
-        | None
-    ) = None
+    mask: _Mask | None = None
     mask_column: str | None = None
     mask_ordering: Ordering | None = None
     mask_threshold: Annotated[Number, Field(gt=0, le=1)] = 0.9
+    lmax_pol: Annotated[Integer, Field(ge=MIN_LMAX)] | None = None
+    lmin_pol: Annotated[Integer, Field(ge=2)] | None = None
+    mask_pol: _Mask | None = None
+    mask_pol_column: str | None = None
+    mask_pol_ordering: Ordering | None = None
+
+    def for_polarisation(self) -> Self:
+        """Return the table with the polarisation's values under the plain keys."""
+        own = {key.replace("_pol", ""): value for key, value in self if "_pol" in key}
+        kept = ("mask_column", "mask_ordering") if self.mask_pol else ()
+        return self.model_copy(update={k: v for k, v in own.items() if v is not None or k in kept})
 
     @field_validator("nside")
     @classmethod
@@ -94,67 +104,10 @@ class SkyTable(Table):
 
     @model_validator(mode="after")
     def _check_mask_keys(self) -> Self:
-        keys = self.given("mask_column", "mask_ordering")
-        if keys and (self.mask is None or isinstance(self.mask, GeneratedMask)):
-            raise ValueError(f"{keys[0]} describes a mask file, and there is none; remove it")
-        return self
-
-
-class ChannelTable(Table):
-    """One map, its beam and its noise."""
-
-    name: str | None = None
-    map: File | None = None
-    unit: Unit | None = None
-    column: str | None = None
-    ordering: Ordering | None = None
-    frame: Frame | None = None
-    beam_fwhm_arcmin: Annotated[Number, Field(ge=0, le=3600)] | None = None
-    beam: File | None = None
-    beam_table: Choice | None = None
-    beam_column: Choice | None = None
-    beam_form: Literal["b_l", "b_l^2"] | None = None
-    pixel_window: bool = True
-    noise_uk_arcmin: Annotated[Number, Field(ge=0, le=1e9)] | None = None
-    sigma0: Annotated[Number, Field(gt=0, le=1e9)] | None = None
-    variance: File | None = None
-    noise_spectrum: File | None = None
-    noise_spectrum_table: Choice | None = None
-    noise_spectrum_column: Choice | None = None
-    noise_spectrum_unit: Literal["uK^2", "mK^2", "K^2", "dimensionless"] | None = None
-    noise_spectrum_form: Literal["N_l", "D_l"] | None = None
-    hits: File | None = None
-    scan: Literal["ecliptic"] | None = None
-
-    def file_and_keys(self, key: str) -> tuple[Path, dict[str, Any]]:
-        """Return the file of "beam" or "noise_spectrum", and the keys that say how to read it."""
-        keys = self.with_prefix(key)
-        keys.pop("fwhm_arcmin", None)
-        return getattr(self, key), keys
-
-    @model_validator(mode="after")
-    def _check_combination(self) -> Self:
-        beams = ("beam_fwhm_arcmin", "beam")
-        noises = ("noise_uk_arcmin", "sigma0", "variance", "noise_spectrum")
-        for rivals in (beams, noises, ("hits", "scan")):
-            if len(keys := self.given(*rivals)) > 1:
-                raise ValueError(f"{' and '.join(keys)} contradict each other; keep one")
-        if not self.given(*beams):
-            raise ValueError('has no beam; set beam_fwhm_arcmin (0 for none) or beam = "file"')
-        needs = {
-            "hits": ("noise_uk_arcmin", "sigma0"),
-            "scan": ("noise_uk_arcmin",),
-            "sigma0": ("map", "hits"),
-            "column": ("map",),
-            **{f"beam_{part}": ("beam",) for part in ("table", "column", "form")},
-            **{
-                f"noise_spectrum_{part}": ("noise_spectrum",)
-                for part in ("table", "column", "unit", "form")
-            },
-        }
-        for key in self.given(*needs):
-            if not self.given(*needs[key]):
-                raise ValueError(f"{key} needs {' or '.join(needs[key])}; add it, or remove {key}")
+        for key, mask in (("mask", self.mask), ("mask_pol", self.mask_pol or self.mask)):
+            keys = self.given(f"{key}_column", f"{key}_ordering")
+            if keys and (mask is None or isinstance(mask, GeneratedMask)):
+                raise ValueError(f"{keys[0]} describes a mask file, and there is none; remove it")
         return self
 
 
@@ -170,6 +123,7 @@ class SimulationsTable(Table):
     noise_maps: Pattern | None = None
     unit: Unit | None = None
     ordering: Ordering | None = None
+    convention: Convention | None = None
     lensing_isw: bool | None = None
     alm_gaussian: Pattern | None = None
     alm_nongaussian: Pattern | None = None
@@ -195,7 +149,9 @@ class SimulationsTable(Table):
     def _check_combination(self) -> Self:
         if len(self.given("alm_gaussian", "alm_nongaussian")) == 1:
             raise ValueError("alm_gaussian and alm_nongaussian make pairs; give both or neither")
-        if (keys := self.given("unit", "ordering")) and not self.given("maps", "noise_maps"):
+        if (keys := self.given("unit", "ordering", "convention")) and not self.given(
+            "maps", "noise_maps"
+        ):
             raise ValueError(f"{keys[0]} describes maps or noise_maps; add one, or remove it")
         if self.has_own_maps and (self.rotations or self.test_gaussian or self.test_pairs):
             raise ValueError(
@@ -208,11 +164,14 @@ class SimulationsTable(Table):
 
 
 class AnalysisTable(Table):
-    """The wavelets, and how their statistics are used."""
+    """What is measured, with which wavelets, and how their statistics are used."""
 
+    fields: tuple[Literal["T", "E"], ...] = ("T",)
+    shapes: tuple[ShapeName, ...] = ("local",)
+    each_field: bool = True
     wavelets: tuple[Wavelet, ...] = ("matched", "smhw", "hw")
     smhw_scales_arcmin: tuple[Annotated[Number, Field(ge=0.1, le=5400)], ...] = SMHW_SCALES_ARCMIN
-    matched_filters: Annotated[Integer, Field(ge=1, le=16)] | None = None
+    matched_filters: Annotated[Integer, Field(ge=1, le=30)] | None = None
     hw_levels: Annotated[Integer, Field(ge=1)] | None = None
     theory_weights: bool = True
     linear_term: bool = True
@@ -222,9 +181,29 @@ class AnalysisTable(Table):
     @property
     def banks(self) -> dict[str, dict[str, Any]]:
         """The options of each bank in use, the best bank first."""
-        return {name: self.with_prefix(name) for name in NAMES if name in self.wavelets}
+        banks: dict[str, dict[str, Any]] = {}
+        for name in (name for name in NAMES if name in self.wavelets):
+            fields = bank_fields(name, self.letters)
+            alone = [f"{name}-{field}" for field in fields if self.each_field and fields == "TE"]
+            if fields in self.letters:
+                banks |= dict.fromkeys([name, *alone], self.with_prefix(name))
+        return banks
 
-    @field_validator("wavelets", "smhw_scales_arcmin")
+    @property
+    def letters(self) -> str:
+        """The fields as one word: "T", "E" or "TE"."""
+        return "".join(field for field in "TE" if field in self.fields)
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if "E" in self.fields and not any("E" in bank_fields(name, "TE") for name in self.wavelets):
+            raise ValueError(
+                f"fields has E, but {' and '.join(self.wavelets)} measure only the temperature; "
+                'add "matched" to wavelets'
+            )
+        return self
+
+    @field_validator("fields", "shapes", "wavelets", "smhw_scales_arcmin")
     @classmethod
     def _check_list(cls, entries: tuple[Any, ...]) -> tuple[Any, ...]:
         if not 1 <= len(entries) <= 30:
@@ -264,10 +243,13 @@ class ContaminantsTable(Table):
     template: File | None = None
     template_unit: Unit | None = None
     template_ordering: Ordering | None = None
+    template_convention: Convention | None = None
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if (keys := self.given("template_unit", "template_ordering")) and self.template is None:
+        if (
+            keys := self.given(*(f"template_{key}" for key in self.with_prefix("template")))
+        ) and self.template is None:
             raise ValueError(f"{keys[0]} needs template; add it, or remove {keys[0]}")
         return self
 
@@ -300,37 +282,49 @@ class Config(Table):
                 "channels are co-added, so give a map to all or to none"
             )
         if self.sky.nside is not None:
-            self.lmax_at(self.sky.nside)
+            self.limits_at(self.sky.nside)
         elif not any(mapped) and isinstance(self.sky.mask, GeneratedMask | None):
             raise ValueError("sky.nside is missing, and no map or mask file gives it; set it")
         return self
 
-    def options(self, bank: str) -> Options:
-        """Return how to train the estimator of one bank."""
-        ranges, analysis = self.network.fnl_range, self.analysis
+    @property
+    def observed_fields(self) -> str:
+        """The fields of its maps and simulations. E needs the temperature beside it."""
+        return "TE" if "E" in self.analysis.fields else "T"
+
+    def options(self, bank: str, shape: str | None = None) -> Options:
+        """Return how to train one bank's estimator of a shape, by default the first."""
+        analysis, shape = self.analysis, shape or self.analysis.shapes[0]
+        ranges = self.network.fnl_range if shape == analysis.shapes[0] else None
         return Options(
             **self.network.model_dump(exclude={"fnl_range"}),
             **analysis.model_dump(include={"normalisation", "linear_term", "theory_weights"}),
             fnl_range=ranges.get(bank) if isinstance(ranges, dict) else ranges,
             seed=self.seed,
+            shape=shape,
         )
 
-    def lmax_at(self, nside: int) -> int:
-        """Return lmax at this resolution; raise ValueError for keys that the grid cannot serve."""
-        lmax, limit = self.sky.lmax or 2 * nside, int(MAX_LMAX_PER_NSIDE * nside)
-        if lmax > limit:
-            raise ValueError(
-                f"sky.lmax = {lmax} is more than nside {nside} resolves (at most {limit}, "
-                f"best at most {2 * nside}); lower lmax or raise nside"
-            )
-        if self.sky.lmin >= lmax:
-            raise ValueError(f"sky.lmin = {self.sky.lmin} is not below lmax = {lmax}; lower it")
+    def limits_at(self, nside: int) -> list[tuple[int, int]]:
+        """Return each observed field's lmin and lmax; raise ValueError if the grid cannot serve."""
+        limits, limit = [], int(MAX_LMAX_PER_NSIDE * nside)
+        for field in self.observed_fields:
+            sky, end = (self.sky, "") if field == "T" else (self.sky.for_polarisation(), "_pol")
+            if (lmax := sky.lmax or 2 * nside) > limit:
+                raise ValueError(
+                    f"sky.lmax{end} = {lmax} is more than nside {nside} resolves (at most {limit}, "
+                    f"best at most {2 * nside}); lower lmax{end} or raise nside"
+                )
+            if sky.lmin >= lmax:
+                raise ValueError(
+                    f"sky.lmin{end} = {sky.lmin} is not below lmax{end} = {lmax}; lower it"
+                )
+            limits.append((sky.lmin, lmax))
         if (levels := self.analysis.hw_levels or 0) > (most := nside.bit_length() - 1):
             raise ValueError(
                 f"analysis.hw_levels = {levels}, but nside {nside} halves only {most} times; "
                 "lower it"
             )
-        return lmax
+        return limits
 
 
 TABLES: dict[str, type[Table]] = {
@@ -338,6 +332,7 @@ TABLES: dict[str, type[Table]] = {
     "cosmology": CosmologyTable,
     "sky": SkyTable,
     "sky.mask": GeneratedMask,
+    "sky.mask_pol": GeneratedMask,
     "channel": ChannelTable,
     "simulations": SimulationsTable,
     "analysis": AnalysisTable,

@@ -96,6 +96,7 @@ Pattern = Annotated[str, BeforeValidator(_pattern)]
 Unit = Annotated[str, _spelt(units.parse_unit, units.UNITS)]
 Ordering = Annotated[str, _spelt(conventions.parse_ordering, conventions.ORDERINGS)]
 Frame = Annotated[str, _spelt(conventions.parse_frame, conventions.FRAMES)]
+Convention = Annotated[str, _spelt(conventions.parse_convention, conventions.CONVENTIONS)]
 Choice = Annotated[str | int, BeforeValidator(_name_or_number)]
 if TYPE_CHECKING:  # a type checker needs the names spelt out
     Wavelet = str

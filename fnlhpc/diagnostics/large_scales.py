@@ -10,7 +10,7 @@ from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE, as_gaussian, gaus
 
 
 def missing_large_scales(
-    variance: np.ndarray, simulated: np.ndarray, *, first_band: np.ndarray
+    variance: np.ndarray, simulated: np.ndarray, *, first_band: np.ndarray, fields: str = "T"
 ) -> str | None:
     """Say if a map's (maps,) wavelet variances fall short of the simulations' (skies, maps).
 
@@ -23,9 +23,10 @@ def missing_large_scales(
     is_short = (as_gaussian(deviation, len(null)) > SIGNIFICANT) & (ratio < 1 - TOLERANCE)
     if not np.any(is_coarse & is_short):
         return None
+    key = {"T": "sky.lmin", "E": "sky.lmin_pol", "TE": "sky.lmin or sky.lmin_pol"}[fields]
     return (
         f"its largest scales have {ratio[is_coarse & is_short].min():.2g} times the simulations' "
         "variance, which would lower the response to f_NL. A high-pass filter is the likely cause: "
-        "use the unfiltered map, or set sky.lmin to the first multipole that the map's "
+        f"use the unfiltered map, or set {key} to the first multipole that the map's "
         "documentation says is whole."
     )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fnlhpc.diagnostics.checks import plain_cause
+from fnlhpc.diagnostics.polarisation import wrong_sign
 from fnlhpc.diagnostics.power import PowerModel
 from fnlhpc.diagnostics.scales import gross_mismatch
 from fnlhpc.errors import InputError
@@ -24,7 +25,8 @@ _GROSS_RMS_RATIO = 30.0
 
 def refuse_hopeless_survey(setup: Setup) -> None:
     """Refuse a survey that holds too little of the sky to respond to f_NL."""
-    f_sky, lmin, lmax = setup.survey.f_sky, setup.survey.lmin, setup.survey.lmax
+    survey = setup.survey.only(setup.fields)
+    f_sky, lmin, lmax = survey.f_sky, survey.lmin, survey.lmax
     if (modes := f_sky * ((lmax + 1) ** 2 - lmin**2)) < FEWEST_MODES:
         raise InputError(
             f"{f_sky:.1%} of the sky from l = {lmin} to {lmax} holds about {modes:.0f} modes, and "
@@ -39,29 +41,46 @@ def refuse_hopeless_survey(setup: Setup) -> None:
         )
 
 
-def wrong_unit(sphere: MaskedSphere, sky_uk: np.ndarray) -> str | None:
-    """Say if a (fields, npix) map's rms is absurd."""
-    survey, cl = sphere.survey, sphere.survey.signal_cl[:, 0, 0]
-    spectrum = cl * survey.beam[0, : cl.size] ** 2 + survey.declared_noise_cl[0, : cl.size]
-    expected = np.sqrt((2 * np.arange(cl.size) + 1) @ spectrum / (4 * np.pi))
-    rms = sphere.centred(sky_uk)[0][survey.mask].std(dtype=np.float64)
-    if 1 / _GROSS_RMS_RATIO < rms / expected < _GROSS_RMS_RATIO:
-        return None
-    return (
-        f"it has an rms of {rms:.3g} µK outside the mask, where {expected:.3g} is expected. The "
-        "unit is the likely cause: check it, and that the map is not blank."
-    )
+def plainly_wrong(
+    sphere: MaskedSphere,
+    sky_uk: np.ndarray,
+    fields: str,
+    *,
+    is_sign_stated: bool,
+    has_own_noise: bool,
+) -> str | None:
+    """Say if a (rows, npix) map has an absurd rms in one of the `fields`, or a negated U."""
+    centred = sphere.centred(sky_uk)
+    for field in fields:
+        survey, maps = sphere.survey.only(field), centred[sphere.survey.rows(field)]
+        cl = survey.signal_cl[:, 0, 0] / len(maps)  # Q and U share the E mode's power
+        spectrum = cl * survey.beam[0, : cl.size] ** 2 + survey.declared_noise_cl[0, : cl.size]
+        expected = np.sqrt((2 * np.arange(cl.size) + 1) @ spectrum / (4 * np.pi))
+        rms = maps[:, survey.mask].std(dtype=np.float64)
+        # Noise that only users' own simulations describe may outweigh Q and U by any factor.
+        most = np.inf if field == "E" and has_own_noise else _GROSS_RMS_RATIO
+        if not 1 / _GROSS_RMS_RATIO < rms / expected < most:
+            return (
+                f"{'it has' if field == 'T' else 'its Q and U have'} an rms of {rms:.3g} µK "
+                f"outside the mask, where {expected:.3g} is expected. The unit is the likely "
+                "cause: check it, and that the map is not blank."
+            )
+    return wrong_sign(sphere, sky_uk, is_stated=is_sign_stated) if "E" in fields else None
 
 
-def wrong_spectrum(setup: Setup, simulator: Simulator, sky_uk: np.ndarray) -> str | None:
-    """Say if a (fields, npix) map's unit or spectrum is plainly wrong, from the first few skies."""
-    analyser = Analyser(setup.survey, {})
-    if problem := wrong_unit(analyser.sphere, sky_uk):
-        return problem
-    model, own = PowerModel(setup), analyser(Realisation(sky_uk))
+def wrong_spectrum(
+    setup: Setup, analyser: Analyser, simulator: Simulator, sky_uk: np.ndarray
+) -> str | None:
+    """Say if a (rows, npix) map's spectrum is plainly wrong, from the first few skies."""
+    own = analyser(Realisation(sky_uk))
     few = join([analyser(simulator.realise(GAUSSIAN, index)) for index in range(FIRST_SKIES)])
-    problem = gross_mismatch(model.measured(own)[0], model.measured(few), model, setup.bound)
-    if problem is None:
-        return None
-    found, expected = (each.arrays["checks/fine_variance"].mean(axis=(0, 1)) for each in (own, few))
-    return plain_cause(sky_uk, found / np.where(expected > 0, expected, 1), model) or problem
+    for model in (PowerModel(setup, field) for field in setup.fields):
+        bound = setup.bounds.get("local", 0.0)
+        if problem := gross_mismatch(model.measured(own)[0], model.measured(few), model, bound):
+            found, expected = (
+                each.of(model.group).arrays["fine_variance"].mean(axis=(0, 1))
+                for each in (own, few)
+            )
+            cell_ratio = found / np.where(expected > 0, expected, 1)
+            return model.prefix + (plain_cause(sky_uk, cell_ratio, model) or problem)
+    return None

@@ -37,7 +37,7 @@ class RegionModel:
     """
 
     def __init__(self, setup: Setup, power: PowerModel, measures: int) -> None:
-        survey, self.area = setup.survey, power.area
+        survey, self.area, names = power.survey, power.area, list(setup.factors)
         centres = _centres(cell_nside := round(np.sqrt(self.area.size / 12)))
         self.pixel_shapes = _pixel_shapes(cell_nside)
         self.patterns, self.radius_deg, self.axes, self.trials = _patterns(centres, self.area)
@@ -45,9 +45,12 @@ class RegionModel:
         # The harm comes from the optimal estimator's squeezed triangles.
         small, large = np.arange(survey.lmax + 1), np.arange(min(2 * cell_nside, survey.lmax) + 1)
         gain = survey.gain(survey.weighting_covariance)
-        shape = implied_shape(setup.factors[setup.shape], survey.signal_cl).seen_through(gain)
+        place = names.index("local") if "local" in names else 0  # the most squeezed shape
+        shape = implied_shape(setup.factors[names[place]], setup.survey.signal_cl)
+        shape = setup.survey.restrict(shape, survey.fields).seen_through(gain)
+        bound = setup.information[survey.fields][place].sum() ** -0.5
         squeezed = shape(large[:, None], small, small) * (2 * small >= large[:, None])
-        coupling = setup.bound / 2 * squeezed * (2 * small + 1) / (4 * np.pi)
+        coupling = bound / 2 * squeezed * (2 * small + 1) / (4 * np.pi)
         density = (2 * large + 1) / (4 * np.pi) * coupling.sum(axis=1) ** 2
         kernel = legval(centres @ centres.T, density) * np.outer(self.area, self.area)
         self.kernel = kernel.astype(np.float32)

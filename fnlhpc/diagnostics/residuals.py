@@ -7,21 +7,22 @@ import numpy as np
 from fnlhpc.diagnostics.verdict import verdict
 
 # Third moments have heavy tails, and mild non-Gaussianity of another shape leaves σ intact. So
-# only a χ² this many times the largest among the simulations is refused.
-_BEYOND_SIMULATIONS = 10.0
+# only a χ² this many times the largest among the simulations is refused. It grows as the sixth
+# power of a bright source, so the limit hardly changes how bright a one passes.
+_BEYOND_SIMULATIONS = 50.0
 
 
 def check_residuals(
-    statistics: np.ndarray, simulated: np.ndarray, slope: np.ndarray, whitening: np.ndarray
+    statistics: np.ndarray, simulated: np.ndarray, slopes: np.ndarray, whitening: np.ndarray
 ) -> dict[str, Any]:
     """Compare a map's (n,) statistics with the simulations' (skies, n) at the best-fit f_NL.
 
-    `slope` is their (n,) derivative in f_NL, along which each sky is refitted, and `whitening`
-    is a (modes, n) matrix that need only be roughly right.
+    `slopes` are their (shapes, n) derivatives in f_NL, along which each sky is refitted, and
+    `whitening` is a (modes, n) matrix that need only be roughly right.
     """
     residuals = (np.vstack([statistics, simulated]) - simulated.mean(axis=0)) @ whitening.T
-    direction = whitening @ slope / np.linalg.norm(whitening @ slope)
-    chi2 = np.sum(residuals**2, axis=1) - (residuals @ direction) ** 2
+    directions = np.linalg.qr(whitening @ slopes.T).Q
+    chi2 = np.sum(residuals**2, axis=1) - np.sum((residuals @ directions) ** 2, axis=1)
     logs = np.log(np.maximum(chi2, 1e-12))
     problem = None
     if chi2[0] > _BEYOND_SIMULATIONS * max(chi2[1:].max(), 1.0):

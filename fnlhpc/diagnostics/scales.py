@@ -35,14 +35,8 @@ def check_scales(power: np.ndarray, simulated: np.ndarray, model: PowerModel) ->
     elif fit := _missing_pixel_window(mismatch, model):
         problem = f"its finest detail has {ratio[-1]:.3g} times their variance. "
         problem += advise(fit, [], model)
-    edges = model.edges
-    details = {
-        "first_l": edges[:-1].tolist(),
-        "last_l": (edges[1:] - 1).tolist(),
-        "ratio": ratio[:-1].tolist(),
-        "scatter": (simulated.std(axis=0) / expected)[:-1].tolist(),
-        "response_ratio": fit.response if fit else None,
-    }
+    details = model.details(power[:-1], simulated[:, :-1])
+    details["response_ratio"] = fit.response if fit else None
     return verdict(significance, sigma_ratio, problem, **details)
 
 

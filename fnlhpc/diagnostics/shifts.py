@@ -53,14 +53,19 @@ def fit_sources(estimators: Mapping[str, Estimator], sky: Statistics) -> tuple[f
 
     It takes the Mexican hats if it can, which unlike matched filters are not tuned to other shapes.
     """
-    known = [(name, each) for name, each in estimators.items() if each.bank.means]
+    known = [
+        (name, each)
+        for name, each in estimators.items()
+        if np.any(each.bank.means.get("point_sources"))
+    ]
     if not known:
         return None
     name, estimator = max(known, key=lambda item: item[0] == "smhw")
     bank, means = estimator.bank, estimator.bank.means
     assert bank.covariance is not None
     whitening = whitening_matrix(bank.covariance)
-    design = whitening @ np.column_stack([means["point_sources"], means[estimator.options.shape]])
+    fitted = ["point_sources", *estimator.simulations["pair"].shapes]
+    design = whitening @ np.column_stack([means[shape] for shape in fitted])
     lengths = np.linalg.norm(design, axis=0)
     weights = np.linalg.pinv(design / lengths)[0] @ whitening / lengths[0]
     simulated = bank.third_moments(estimator.simulations["gaussian"]) @ weights

@@ -1,5 +1,6 @@
 """Simulated a_lm in Elsner & Wandelt's layout: HEALPix a_lm tables, of ΔT/T by default."""
 
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from fnlhpc.harmonics.alm import alm_size
 _LARGEST_RMS = 2e-3
 
 
-def read_alm_uk(path: Path, *, lmax: int, t_cmb_k: float) -> np.ndarray:
-    """Return the temperature a_lm up to `lmax`, in µK, as complex64 in healpy order."""
+def read_alm_uk(path: Path, *, lmax: int, t_cmb_k: float, field: str = "T") -> np.ndarray:
+    """Return a field's a_lm up to `lmax`, in µK, as complex64 in healpy order."""
     with tables.open_fits(path) as hdus:
         table = tables.first_table(hdus, path)
+        if field == "E" and (table := next(islice(tables.tables(hdus), 1, None), None)) is None:
+            raise InputError(f"{path}: it has no second table, for E; give the a_lm of T and E")
         names = table.columns.names[:3]
         if len(names) < 3 or not names[0].upper().startswith("INDEX"):
             raise InputError(

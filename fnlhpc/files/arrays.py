@@ -18,23 +18,29 @@ from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
 from fnlhpc.files.atomic import write_atomically
 from fnlhpc.files.grid import nside_of
+from fnlhpc.files.maps import healpix_table
 from fnlhpc.harmonics.alm import alm_lmax, alm_size, multipoles, orders
 
 # For each key that names a file: what it holds, and the key beside it that gives its ordering.
 _KEYS = {
     "mask": ("map", "mask_ordering"),
-    "template": ("map", "template_ordering"),
-    **dict.fromkeys(("map", "hits", "variance"), ("map", "ordering")),
-    **dict.fromkeys(("beam", "noise_spectrum"), ("curve", "")),
+    "mask_pol": ("map", "mask_pol_ordering"),
+    "template": ("sky", "template_ordering"),
+    "map": ("sky", "ordering"),
+    **dict.fromkeys(("hits", "variance", "hits_pol", "variance_pol"), ("map", "ordering")),
+    **dict.fromkeys(("beam", "noise_spectrum", "beam_pol", "noise_spectrum_pol"), ("curve", "")),
     **dict.fromkeys(("maps", "noise_maps"), ("maps", "ordering")),
     **dict.fromkeys(("alm_gaussian", "alm_nongaussian"), ("a_lm", "")),
 }
+# For each kind: its shape, and the rows that one file's array may have.
 _SHAPES = {
-    "map": "(12 nside²,)",
-    "curve": "(multipoles,)",
-    "maps": "(skies, 12 nside²)",
-    "a_lm": "(skies, n), in healpy's order",
+    "map": ("(12 nside²,)", ()),
+    "sky": ("(12 nside²,), or (3, 12 nside²) for I, Q and U", (3,)),
+    "curve": ("(multipoles,)", ()),
+    "maps": ("(skies, 12 nside²), or (skies, 3, 12 nside²) for I, Q and U", (3,)),
+    "a_lm": ("(skies, n) in healpy's order, or (skies, 2, n) for T and E", (2, 3)),
 }
+_MANY = ("maps", "a_lm")
 # An array has no header and no columns to correct.
 _WORDING = {
     "the header has no": "it has no",
@@ -107,16 +113,18 @@ class Arrays:
         name = key.rpartition(".")[2]
         kind, ordering_key = _KEYS[name]
         rows, ordering = _rows(key, array, kind), str(table.get(ordering_key) or "RING")
-        digest = hashlib.sha256(f"{ordering} {rows.dtype} {rows.shape}".encode())
+        convention = str(table.get(ordering_key.replace("ordering", "convention")) or "COSMO")
+        content = partial(_content, kind, ordering, convention)
+        digest = hashlib.sha256(f"{ordering} {convention} {rows.dtype} {rows.shape}".encode())
         digest.update(rows.data)
         stem = self._folder / f"{name}-{digest.hexdigest()[:16]}"
-        if rows.ndim == 1:
+        if kind not in _MANY:
             source = stem.with_suffix(".txt" if kind == "curve" else ".fits")
-            self.files[source] = partial(_content, kind, rows, ordering)
+            self.files[source] = partial(content, rows)
         else:
             source = Path(glob.escape(str(stem)), "*.fits")
             for n, row in enumerate(rows):
-                self.files[stem / f"{n}.fits"] = partial(_content, kind, row, ordering)
+                self.files[stem / f"{n}.fits"] = partial(content, row)
                 self._names[str(stem / f"{n}.fits")] = f"the array {key}[{n}]"
         self._names[str(source)] = f"the array {key}"
         return str(source)
@@ -133,21 +141,29 @@ def _rows(key: str, value: Any, kind: str) -> np.ndarray:
         fits_kind = {"curve": size, "a_lm": size == alm_size(alm_lmax(rows))}.get(
             kind, nside_of(size)
         )
-        if fits_kind and rows.size and rows.ndim == 1 + (kind in ("maps", "a_lm")):
+        leading = rows.shape[kind in _MANY : -1]
+        is_one_file = leading in ((), *((count,) for count in _SHAPES[kind][1]))
+        if fits_kind and rows.size and rows.ndim > (kind in _MANY) and is_one_file:
             return np.ascontiguousarray(rows)
-    raise InputError(f"{key} should be a file's name, or numbers of shape {_SHAPES[kind]}")
+    raise InputError(f"{key} should be a file's name, or numbers of shape {_SHAPES[kind][0]}")
 
 
-def _content(kind: str, values: np.ndarray, ordering: str) -> bytes:
+def _content(kind: str, ordering: str, convention: str, values: np.ndarray) -> bytes:
     content = io.BytesIO()
     if kind == "curve":
         np.savetxt(content, np.column_stack([np.arange(values.size), values]), fmt="%.17g")
-        return content.getvalue()
-    columns = {"VALUE": values}
-    if kind == "a_lm":
+    elif kind == "a_lm":
         l, m = multipoles(alm_lmax(values)), orders(alm_lmax(values))
-        columns = {"INDEX": l * l + l + m + 1, "REAL": values.real, "IMAG": values.imag}
-    table = fits.BinTableHDU(Table(columns))
-    table.header["ORDERING"] = ordering
-    table.writeto(content)
+        columns = (
+            {"INDEX": l * l + l + m + 1, "REAL": row.real, "IMAG": row.imag}
+            for row in np.atleast_2d(values)
+        )
+        fits.HDUList(
+            [fits.PrimaryHDU(), *(fits.BinTableHDU(Table(each)) for each in columns)]
+        ).writeto(content)
+    else:
+        table = healpix_table(values, ordering, convention=convention)
+        if values.ndim == 1:  # it may be hits or a mask
+            table.columns.change_name("TEMPERATURE", "VALUE")
+        table.writeto(content)
     return content.getvalue()

@@ -18,18 +18,32 @@ from fnlhpc.theory.model import Theory, compute_theory
 from fnlhpc.theory.shapes import Shape
 
 # Raise this whenever a change to the package alters what `compute_theory` returns.
-_THEORY_VERSION = 5
+_THEORY_VERSION = 6
 
 
-def cached_theory(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Theory:
+def cached_theory(
+    cosmology: Cosmology,
+    *,
+    lmax: int,
+    lmax_spectra: int,
+    n_fields: int = 1,
+    nonlocal_too: bool = False,
+) -> Theory:
     """Return `compute_theory` of the same arguments, from the cache if it is there and sound."""
     values = [float(value) for value in vars(cosmology).values()]
     key = f"{_THEORY_VERSION} {version('camb')} {values} {lmax} {lmax_spectra}"
+    key += f" {n_fields} {nonlocal_too}"
     path = cache_directory() / f"theory-{hashlib.sha256(key.encode()).hexdigest()[:20]}.npz"
     with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return _load(path)
-    theory = compute_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
-    arrays = {"unlensed": theory.cl_unlensed, "lensed": theory.cl_lensed}
+    theory = compute_theory(
+        cosmology,
+        lmax=lmax,
+        lmax_spectra=lmax_spectra,
+        n_fields=n_fields,
+        nonlocal_too=nonlocal_too,
+    )
+    arrays = {"unlensed": theory.cl_unlensed, "lensed": theory.cl_lensed, "bb": theory.cl_lensed_bb}
     for name, shape in theory.shapes.items():
         arrays |= {f"{name} weights": shape.weights, f"{name} factors": shape.factors}
     np.savez(archive := io.BytesIO(), **arrays)  # type: ignore[arg-type]
@@ -54,4 +68,4 @@ def _load(path: Path) -> Theory:
         arrays = dict(np.load(stream))
     names = [key.rpartition(" ")[0] for key in arrays if " " in key]
     shapes = {n: Shape(n, arrays[f"{n} weights"], arrays[f"{n} factors"]) for n in names}
-    return Theory(arrays["unlensed"], arrays["lensed"], shapes)
+    return Theory(arrays["unlensed"], arrays["lensed"], shapes, arrays["bb"])

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fnlhpc.config import units
-from fnlhpc.config.schema import ChannelTable
+from fnlhpc.config.channel import ChannelTable
 from fnlhpc.errors import InputError
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, read_header, read_pixels
@@ -23,6 +23,7 @@ from fnlhpc.sky.survey import Channel, kept_mean
 
 _HITS_COLUMNS = ("N_OBS", "HITS", "HIT", "NHITS", "NOBS")
 _VARIANCE_COLUMNS = ("II_COV", "VARIANCE", "VAR", "II")
+_Q_VARIANCE_COLUMNS, _U_VARIANCE_COLUMNS = ("QQ_COV", "QQ"), ("UU_COV", "UU")
 _NAMES_A_WEIGHT = re.compile("ivar|inv|weight|wgt|wht|precision|hit|obs", re.IGNORECASE)
 _NAMES_A_DISPERSION = re.compile("(rms|sigma|std|err)(?!.*2)", re.IGNORECASE)
 _NAMES_NOISE = re.compile("rms|sigma|std|err|var|cov$|^ii$", re.IGNORECASE)
@@ -32,7 +33,7 @@ _FAINTEST_NOISELESS_BEAM = 1e-5
 
 
 class ChannelFiles:
-    """The files of channel `number`, counted from 1. Making this reads their headers.
+    """One field's files of channel `number`, counted from 1. Making this reads their headers.
 
     Attributes
     ----------
@@ -41,10 +42,25 @@ class ChannelFiles:
         The pattern is the file of variances or hits, which is the map itself for its N_OBS.
     """
 
-    def __init__(self, table: ChannelTable, number: int) -> None:
+    def __init__(self, table: ChannelTable, number: int, field: str = "T") -> None:
+        self.field, self._own = field, table.polarisation if field == "E" else {}
+        table = table.for_polarisation() if field == "E" else table
         self.table, self.key, path = table, f"channel[{number}]", table.variance or table.hits
         self.map = read_header(table.map) if table.map else None
         self.pattern = read_header(path) if path else self.map if table.sigma0 else None
+
+    @property
+    def noise_factor(self) -> float:
+        """The noise power over what the keys give. By default Q and U have twice I's."""
+        has_own = any(key.startswith(("noise", "sigma0", "variance")) for key in self._own)
+        return 1.0 if self.field == "T" or has_own or self._stokes_variances else 2.0
+
+    @property
+    def _stokes_variances(self) -> list[str]:
+        if self.field == "T" or not (self.table.variance and self.pattern):
+            return []
+        wanted = (_Q_VARIANCE_COLUMNS, _U_VARIANCE_COLUMNS)
+        return list(filter(None, (find_column(list(self.pattern.units), each) for each in wanted)))
 
     def map_nside(self, nside: int) -> int:
         """Return the map's own resolution, or the analysis's where there is no map."""
@@ -72,6 +88,7 @@ class ChannelFiles:
             as_given = self.read_noise_uk2(nside, lmin, form=table.noise_spectrum_form)
             variance, spectrum = _bring_down_spectrum(as_given, self.map_nside(nside), nside)
         beam, variance = _beam(self, nside, lmin, lmax), variance.astype(np.float32, copy=False)
+        variance *= self.noise_factor
         if beam[lmax] < _FAINTEST_NOISELESS_BEAM and spectrum is None and not variance.any():
             raise InputError(
                 f"{self.key}: the beam falls to {beam[lmax]:.1g} at lmax = {lmax}, and with no "
@@ -82,18 +99,26 @@ class ChannelFiles:
         level = table.noise_uk_arcmin or np.median(variance) + coloured
         name = table.name or f"{beam[nside]:.3g} {level:.3g}"
         return Channel(
-            name, beam[None], variance[None], None if spectrum is None else spectrum[None]
+            name,
+            beam[None],
+            variance[None],
+            None if spectrum is None else self.noise_factor * spectrum[None],
         )
 
     def read_beam(self, nside: int, lmin: int, lmax: int) -> np.ndarray:
         """Return b_l from l = 0, as the channel's keys describe its file."""
         path, keys = self.table.file_and_keys("beam")
-        return read_beam(path, nside=nside, lmin=lmin, lmax=lmax, **keys)
+        return read_beam(path, nside=nside, lmin=lmin, lmax=lmax, key=self._key("beam"), **keys)
 
     def read_noise_uk2(self, nside: int, lmin: int, *, form: str | None) -> np.ndarray:
         """Return N_l from l = 0, as the channel's keys describe its file, but for `form`."""
         path, keys = self.table.file_and_keys("noise_spectrum")
-        return read_noise_spectrum_uk2(path, nside=nside, lmin=lmin, **keys | {"form": form})
+        keys |= {"form": form, "key": self._key("noise_spectrum")}
+        return read_noise_spectrum_uk2(path, nside=nside, lmin=lmin, **keys)
+
+    def _key(self, key: str) -> str:
+        """Return a curve's key, which has "_pol" unless it is wholly the temperature's."""
+        return f"{key}_pol" if any(name.startswith(key) for name in self._own) else key
 
     def read_pattern(self, header: MapHeader) -> tuple[np.ndarray, str, str | None]:
         """Return the hits or variances as the file has them, their ordering, and their unit.
@@ -101,7 +126,8 @@ class ChannelFiles:
         The unit is None where only their shape counts.
         """
         table = self.table
-        usual = _VARIANCE_COLUMNS if table.variance else _HITS_COLUMNS
+        usual: tuple[str, ...] = _VARIANCE_COLUMNS if table.variance else _HITS_COLUMNS
+        usual = tuple(self._stokes_variances) or usual
         if header.path == table.map and find_column(list(header.units), usual) is None:
             raise InputError(
                 f"{header.path}: no column {usual[0]} beside the temperatures; set "
@@ -112,6 +138,8 @@ class ChannelFiles:
         # Values up to zero are bad in any case, and stored fingerprints hash them as they stand.
         positive = tuple(value for value in header.bad_values if value > 0)
         values = read_pixels(replace(header, bad_values=positive), column)
+        for other in self._stokes_variances[1:]:
+            values = (values + read_pixels(replace(header, bad_values=positive), other)) / 2
         label = header.units[column]
         if not table.variance:
             is_noise = _NAMES_NOISE.search(column) and not _NAMES_A_WEIGHT.search(column)
@@ -124,6 +152,16 @@ class ChannelFiles:
         if unit := units.parse_unit(label, power=-2):
             np.reciprocal(values, out=values, where=values > 0)
         return values, ordering, unit or _variance_unit(self, column, label)
+
+
+def join_fields(fields: list[Channel]) -> Channel:
+    """Return one channel from each field's. It takes the first's name."""
+    if len(fields) == 1:
+        return fields[0]
+    beam, spectra = np.concatenate([c.beam for c in fields]), [c.noise_spectrum_uk2 for c in fields]
+    variance = np.concatenate(np.broadcast_arrays(*(c.noise_variance_uk2 for c in fields)))
+    spectrum = np.concatenate([0 * beam[:1] if each is None else each for each in spectra])
+    return Channel(fields[0].name, beam, variance, spectrum if spectrum.any() else None)
 
 
 def _variance_unit(files: ChannelFiles, column: str, label: str) -> str:

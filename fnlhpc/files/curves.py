@@ -15,6 +15,7 @@ from fnlhpc.files.text import read_table
 _FITS_NAME = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
 _MULTIPOLES = r"ls?|lb|leff|multipoles?l?"
 _POLARISATION = r"(?<![a-z])(?:[ncdb]l?)?(?:ee|bb|te|eb|tb|pp|qq|uu|pol\w*|[eb].modes?)(?![a-z])"
+_E_MODE = "(noise|beam|[ncdb]l?s?)?(ee?|pol|emodes?)(beam)?|gradient(cl)?"
 _NOT_THE_VALUES = re.compile(
     rf"{_POLARISATION}|(n_?l?|noise)_?[ebp]$|err|sigma|std|uncert|eigen", re.IGNORECASE
 )
@@ -40,7 +41,7 @@ def read_curve(
     """Return the chosen column, or else the only one that can be meant.
 
     `usual` holds patterns of the column's name, the best first. `key` is "beam" or
-    "noise_spectrum", and `table` and `column` are names or numbers from 1.
+    "noise_spectrum", with "_pol" for E's. `table` and `column` are names or numbers from 1.
     """
     tables.require_file(path)
     is_fits = bool(_FITS_NAME.search(path.name))
@@ -52,7 +53,9 @@ def read_curve(
     others = [curve for curve in numeric if curve is not l and not _counts(curve.values)]
     if not others:
         raise InputError(f"{path}: only l reads as numbers; put plain values beside it")
-    if column is None:
+    if column is None and key.endswith("_pol"):
+        found = [curve for curve in others if is_named(curve.name, _E_MODE)] or others
+    elif column is None:
         found = _candidates(others, usual, is_fits)
     else:
         found = [

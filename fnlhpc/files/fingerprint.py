@@ -23,20 +23,22 @@ NUMERICS_VERSION = 1
 def fingerprint(files: SurveyFiles) -> dict[str, str]:
     """Return the entries that have a value, by dotted key.
 
+    Keys of the fields and shapes are absent for the local shape in temperature.
     Users' simulations have one key a file, by position, so adding files changes no earlier key.
     """
-    config, table = files.config, files.config.simulations
+    config, table, analysis = files.config, files.config.simulations, files.config.analysis
     entries = {
         "seed": config.seed,
         **{f"cosmology.{name}": value for name, value in vars(config.cosmology.parameters).items()},
         "cosmology.lensed": config.cosmology.lensed,
         "sky.nside": files.nside,
-        "sky.lmax": files.lmax,
-        "sky.lmin": config.sky.lmin,
-        "sky.mask": _hash_values(files.mask) if files.mask_header else config.sky.mask,
+        "analysis.fields": None if analysis.letters == "T" else analysis.letters,
+        "analysis.shapes": None if analysis.shapes == ("local",) else ", ".join(analysis.shapes),
+        "analysis.each_field": analysis.each_field if analysis.letters == "TE" else None,
         "analysis.wavelets": ", ".join(sorted(config.analysis.wavelets)),
         "simulations.unit": table.unit,
         "simulations.ordering": table.ordering,
+        "simulations.convention": table.convention if "E" in analysis.fields else None,
         "numerics_version": NUMERICS_VERSION,
     }
     for bank, options in config.analysis.banks.items():
@@ -45,9 +47,15 @@ def fingerprint(files: SurveyFiles) -> dict[str, str]:
         digests = enumerate(file_digests(paths, listed_as=getattr(table, key)), start=1)
         entries[f"simulations.{key}"] = "files"
         entries |= {f"simulations.{key}[{number}]": digest for number, digest in digests}
-    for channel in files.channels:
-        own = _channel_entries(channel, files.nside, config.sky.lmin, files.lmax)
-        entries |= {f"{channel.key}.{key}": value for key, value in own}
+    for field, (lmin, lmax) in files.limits.items():
+        end, mask = "" if field == "T" else "_pol", files.skies[field].mask
+        entries |= {f"sky.lmin{end}": lmin, f"sky.lmax{end}": lmax}
+        entries[f"sky.mask{end}"] = (
+            _hash_values(files.masks[field]) if files.mask_headers[field] else mask
+        )
+        for channel in files.channels[field]:
+            own = _channel_entries(channel, files.nside, lmin, lmax)
+            entries |= {f"{channel.key}.{key}{end}": value for key, value in own}
     return {key: str(value) for key, value in entries.items() if value is not None}
 
 
@@ -57,6 +65,7 @@ def _channel_entries(
     table = files.table
     for key in ("name", "beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan"):
         yield key, getattr(table, key)
+    yield "noise_factor", files.noise_factor if files.field == "E" else None
     if table.beam:
         yield "beam", _hash_values(files.read_beam(nside, lmin, lmax))
     if table.noise_spectrum:

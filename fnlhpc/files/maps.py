@@ -39,6 +39,7 @@ class MapHeader:
     units: dict[str, str]
     bad_values: tuple[float, ...]
     is_mock: bool
+    sign_cards: dict[str, str]
 
     def choose_column(self, usual: Sequence[str], *, named: str | None = None, fix: str) -> str:
         """Return the `named` column, or else the first of the `usual` ones, or the only one."""
@@ -78,6 +79,21 @@ class MapHeader:
             raise InputError(f"{self.path}: {cause}; set {key} to {units.UNITS}")
         return unit
 
+    def stokes_columns(self, temperature: str) -> list[str]:
+        """Return those of the columns of Q and U that there are, beside a temperature's column."""
+        suffixes = ("_POLARISATION", "_POLARIZATION", "_STOKES", "_POL", "")
+        if temperature.upper().startswith("I_STOKES_"):  # such as Planck's I_STOKES_INP
+            suffixes = (temperature[1:],)  # type: ignore[assignment]
+        wanted = ([stokes + suffix for suffix in suffixes] for stokes in "QU")
+        return list(filter(None, (tables.find_column(list(self.units), each) for each in wanted)))
+
+    def choose_convention(self, given: str | None, *, key: str) -> str | None:
+        """Return the header's sign of U, or the one given by `key`. They must not disagree."""
+        stated = _understand(self.sign_cards, conventions.parse_convention, self.path)
+        if stated and given and stated != given:
+            raise self._contradiction(f"the header says {stated}", key, given)
+        return stated or given
+
     def _contradiction(self, stated: str, key: str, given: str) -> InputError:
         fix = f"remove {key}, or correct the header"
         return InputError(f"{self.path}: {stated} but {key} says {given}; {fix}")
@@ -103,6 +119,7 @@ def read_header(path: Path) -> MapHeader:
             units={name: tables.column_unit(table, name, primary) for name in names},
             bad_values=tuple(_understand({line: text}, _number, path) for line, text in bad),
             is_mock=table.header.get(_MOCK_KEY) is True,
+            sign_cards=cards("POLCCONV", "POLCONV", "POL_CONV"),
         )
 
 
@@ -154,17 +171,13 @@ def write_mock(
     *,
     frame: str | None = None,
 ) -> None:
-    """Write an (npix,) RING map in µK, marked as a mock, with `header`'s extra cards.
+    """Write an (npix,) or (3, npix) RING map in µK, marked as a mock, with `header`'s extra cards.
 
     The file appears whole or not at all, and replaces only another mock.
     """
     path = Path(path)
     require_mock_target(path)
-    column = fits.Column("TEMPERATURE", "E", unit="uK_CMB", array=sky_uk)
-    table = fits.BinTableHDU.from_columns([column])
-    table.header.update(
-        PIXTYPE="HEALPIX", ORDERING="RING", NSIDE=nside_of(sky_uk.size), INDXSCHM="IMPLICIT"
-    )
+    table = healpix_table(sky_uk, "RING", unit="uK_CMB")
     table.header[_MOCK_KEY] = (True, "simulated by fnlhpc mock")
     if frame is not None:
         table.header["COORDSYS"] = frame.upper()
@@ -175,6 +188,23 @@ def write_mock(
     table.writeto(content)
     packed = gzip.compress(content.getbuffer()) if path.suffix == ".gz" else content.getbuffer()
     write_atomically(path, packed, staging=path.parent)
+
+
+def healpix_table(
+    values: np.ndarray, ordering: str, *, unit: str | None = None, convention: str = "COSMO"
+) -> fits.BinTableHDU:
+    """Return the table of an (npix,) map, or of (3, npix) I, Q and U."""
+    rows, names = np.atleast_2d(values), ("TEMPERATURE", "Q_POLARISATION", "U_POLARISATION")
+    columns = [
+        fits.Column(name, "E", unit=unit, array=row) for name, row in zip(names, rows, strict=False)
+    ]
+    table = fits.BinTableHDU.from_columns(columns)
+    table.header.update(
+        PIXTYPE="HEALPIX", ORDERING=ordering, NSIDE=nside_of(rows.shape[1]), INDXSCHM="IMPLICIT"
+    )
+    if len(rows) > 1:
+        table.header.update(POLAR=True, POLCCONV=convention)
+    return table
 
 
 def require_mock_target(path: Path) -> None:

@@ -14,15 +14,17 @@ MIN_F_SKY = 0.01
 _RINGING = 0.1
 
 
-def read_mask(header: MapHeader, sky: SkyTable, nside: int) -> np.ndarray:
+def read_mask(header: MapHeader, sky: SkyTable, nside: int, field: str = "T") -> np.ndarray:
     """Return the (12 nside²,) boolean RING mask, which keeps a pixel only with all its children.
 
     So nothing that the file masks leaks into a map brought down with it.
     """
-    path, column, key = header.path, sky.mask_column, "sky.mask_ordering"
+    stem = "sky.mask" if field == "T" else "sky.mask_pol"
+    path, column, key = header.path, sky.mask_column, f"{stem}_ordering"
     ordering = header.choose_ordering(sky.mask_ordering, key=key)
-    usual = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
-    name = header.choose_column(usual, named=column, fix="set sky.mask_column")
+    usual: tuple[str, ...] = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
+    usual = usual if field == "T" else ("PMASK", "P_MASK", "MASK_POL", *usual)
+    name = header.choose_column(usual, named=column, fix=f"set {stem}_column")
     values = read_pixels(header, name)
     # Some WMAP masks are in N_OBS, beside a TEMPERATURE of zeros.
     if not column and not values.any() and (counts := find_column(list(header.units), ["N_OBS"])):
@@ -30,7 +32,7 @@ def read_mask(header: MapHeader, sky: SkyTable, nside: int) -> np.ndarray:
     if np.any(values < -_RINGING) or np.any(values > 1 + _RINGING):
         raise InputError(
             f"{header.path}: values run from {np.nanmin(values):g} to {np.nanmax(values):g}; "
-            "give a mask from 0 (masked) to 1 (kept), or set sky.mask_column"
+            f"give a mask from 0 (masked) to 1 (kept), or set {stem}_column"
         )
     kept = values >= np.float32(sky.mask_threshold)
     require_ordering(kept, ordering, str(path), key=key)

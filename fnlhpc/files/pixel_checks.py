@@ -27,7 +27,9 @@ def require_ordering(values: np.ndarray, ordering: str, name: str, *, key: str) 
         )
 
 
-def refuse_filled_regions(values: np.ndarray, ordering: str, mask: np.ndarray, name: str) -> None:
+def refuse_filled_regions(
+    values: np.ndarray, ordering: str, mask: np.ndarray, name: str, *, key: str = "sky.mask"
+) -> None:
     """Refuse a map, (npix,) in `ordering`, with a region of one value outside the RING `mask`.
 
     Rounding repeats values too, but neighbouring levels about equally often.
@@ -46,7 +48,7 @@ def refuse_filled_regions(values: np.ndarray, ordering: str, mask: np.ndarray, n
     raise InputError(
         f"{name}: {100 * share * mask.mean():.2g}% of the sky, outside the mask, is filled with "
         f"{what}{' and others' if np.count_nonzero(filled) > 1 else ''}, around "
-        f"{_place(nested[sample == value], mask.size)}; cover it with sky.mask"
+        f"{_place(nested[sample == value], mask.size)}; cover it with {key}"
     )
 
 

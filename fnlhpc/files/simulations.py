@@ -85,17 +85,24 @@ class OwnSimulator(Simulator):
             return super().given_alm(kind, index)
         lmax, t_cmb_k = self.survey.lmax, self._config.cosmology.parameters.t_cmb_k
         paths = [self._files[key][index] for key in ("alm_gaussian", "alm_nongaussian")]
-        gaussian, part = (read_alm_uk(path, lmax=lmax, t_cmb_k=t_cmb_k) for path in paths)
-        modes, cl = 2 * np.arange(2, lmax + 1) + 1, self.survey.signal_cl[2 : lmax + 1, 0, 0]
-        ratio = np.average(cross_spectrum(gaussian, gaussian)[2:] / cl, weights=modes)
-        if abs(ratio - 1) > _ALM_POWER_TOLERANCE + 6 * np.sqrt(2 / modes.sum()):
-            raise InputError(
-                f"{paths[0]}: its power is {ratio:.3g} times the run's. Set [cosmology] to the one "
-                "these a_lm were made with, and check that alm_gaussian names the Gaussian parts."
+        gaussian, part = (
+            np.array(
+                [read_alm_uk(path, lmax=lmax, t_cmb_k=t_cmb_k, field=f) for f in self.survey.fields]
             )
-        return Realisation(gaussian[None], {"local": part[None]})
+            for path in paths
+        )
+        modes, cl = 2 * np.arange(2, lmax + 1) + 1, self.survey.signal_cl[2 : lmax + 1]
+        for place, (field, alm) in enumerate(zip(self.survey.fields, gaussian, strict=True)):
+            ratio = np.average(cross_spectrum(alm, alm)[2:] / cl[:, place, place], weights=modes)
+            if abs(ratio - 1) > _ALM_POWER_TOLERANCE + 6 * np.sqrt(2 / modes.sum()):
+                raise InputError(
+                    f"{paths[0]}: its power is {ratio:.3g} times the run's, in {field}. Set "
+                    "[cosmology] to the one these a_lm were made with, and check that alm_gaussian "
+                    "names the Gaussian parts."
+                )
+        return Realisation(gaussian, {next(iter(self.factors)): part})
 
     def _read(self, key: str, index: int) -> np.ndarray:
         table, path = self._config.simulations, self._files[key][index % len(self._files[key])]
-        sky = read_sky(path, self.survey, table.unit, table.ordering, prefix="simulations.")
-        return sky.values_uk
+        keys = table.model_dump(include={"unit", "ordering", "convention"})
+        return read_sky(path, self.survey, **keys, prefix="simulations.").values_uk

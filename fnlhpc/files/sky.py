@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from fnlhpc.config import units
+from fnlhpc.config.channel import ChannelTable
+from fnlhpc.config.conventions import CONVENTIONS
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
 from fnlhpc.files.grid import to_ring
-from fnlhpc.files.maps import TEMPERATURE_COLUMNS, array_pixels, read_header, read_pixels
+from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, array_pixels, read_header, read_pixels
 from fnlhpc.files.pixel_checks import refuse_filled_regions, refuse_temperature_stack
 from fnlhpc.sky.survey import Survey
 
@@ -23,16 +26,18 @@ class ObservedMap:
 
     Attributes
     ----------
-    values_uk : (fields, npix) float32 in RING order, zero under the mask
+    values_uk : (rows, npix) float32 in RING order, zero under the masks, with U as in COSMO
     is_mock : whether its header says that `mock` made it
     source : its file or files, or "array"
     is_channel : whether it is the map that the run's channels name
+    is_sign_stated : whether anything said which convention its U has. If not, COSMO was taken.
     """
 
     values_uk: np.ndarray
     is_mock: bool
     source: str
     is_channel: bool = False
+    is_sign_stated: bool = True
 
     @property
     def is_real(self) -> bool | None:
@@ -47,6 +52,8 @@ def read_sky(
     ordering: str | None = None,
     column: str | None = None,
     *,
+    convention: str | None = None,
+    stokes: Sequence[str] = (),
     prefix: str = "",
 ) -> ObservedMap:
     """Return the map in a FITS file or an array. A finer map is averaged down.
@@ -55,11 +62,13 @@ def read_sky(
     ----------
     source : a path, or an (npix,) array or a (3, npix) array of I, Q and U, masked or not
     survey : what its channels observed may have no region of one value. With no channels, as for a
-        template, any map will do.
-    unit, ordering : for what the header does not say. An array needs `unit`; it defaults to RING.
-    column : the temperature column, where it has no usual name
-    prefix : put before "unit" and "ordering" in messages, such as "--" or "simulations."
+        template, any map will do, and it may lack Q and U.
+    unit, ordering, convention : for what the header does not say. An array needs `unit`; it
+        defaults to RING and COSMO.
+    column, stokes : the columns of the temperature, and of Q and U, where they have no usual names
+    prefix : put before the keys in messages, such as "--" or "simulations."
     """
+    wanted = survey.rows(survey.fields).stop
     if isinstance(source, str | os.PathLike):
         header = read_header(Path(source))
         if survey.frame and header.frame not in (None, survey.frame):
@@ -67,75 +76,124 @@ def read_sky(
                 f"{source}: frames differ: the map is {header.frame}, but the run is "
                 f"{survey.frame}; rotate the map"
             )
-        fix = "name the temperature column, or call it TEMPERATURE in the file"
-        column = header.choose_column(TEMPERATURE_COLUMNS, named=column, fix=fix)
-        unit = header.choose_unit(column, unit, key=f"{prefix}unit")
+        columns = _columns(header, column, stokes)[:wanted]
+        stated = [header.choose_unit(each, unit, key=f"{prefix}unit") for each in columns]
         ordering = header.choose_ordering(ordering, key=f"{prefix}ordering")
-        name, is_mock, values = os.fspath(source), header.is_mock, read_pixels(header, column)
+        if len(columns) > 1:
+            convention = header.choose_convention(convention, key=f"{prefix}convention")
+        name, is_mock = os.fspath(source), header.is_mock
+        rows = (read_pixels(header, each) for each in columns)
     elif unit is None:
         raise InputError(f"an array has no unit; set {prefix}unit to {units.UNITS}")
     else:
-        name, is_mock, values, ordering = "array", False, array_pixels(source), ordering or "RING"
+        name, is_mock = "array", False
+        ordering, convention = ordering or "RING", convention or "COSMO"
+        stack = [
+            array_pixels(row) for row in (source if np.shape(source)[:-1] == (3,) else [source])
+        ]
+        if len(stack) > wanted:
+            require_resolution(name, math.isqrt(stack[0].size // 12), survey.nside)
+            refuse_temperature_stack(stack, ordering, survey.mask)
+        stated, rows = [unit] * len(stack[:wanted]), (row for row in stack[:wanted])
+    if len(stated) < wanted and (survey.channels or len(stated) > 1):
+        raise InputError(
+            f"{name}: analysis.fields has E, but this map lacks Q and U; give I, Q and U, in "
+            "columns such as Q_STOKES and U_STOKES, or as a (3, npix) array"
+        )
+    values = np.zeros((wanted, survey.npix), np.float32)
+    for row, (pixels, its_unit) in enumerate(zip(rows, stated, strict=True)):
+        scale = units.MICROKELVIN_PER[its_unit] * (-1 if (row, convention) == (2, "IAU") else 1)
+        np.multiply(_on_grid(pixels, ordering, survey, row, name), scale, out=values[row])
+    return ObservedMap(values, is_mock, name, is_sign_stated=len(stated) == 1 or bool(convention))
+
+
+def _columns(header: MapHeader, column: str | None, stokes: Sequence[str]) -> list[str]:
+    """Return the temperature's column, and then those of Q and U if the file has them."""
+    fix = "name the temperature column, or call it TEMPERATURE in the file"
+    column = header.choose_column(TEMPERATURE_COLUMNS, named=column, fix=fix)
+    named = [
+        header.choose_column((), named=each, fix="correct q_column and u_column") for each in stokes
+    ]
+    return [column, *(named or header.stokes_columns(column))]
+
+
+def _on_grid(values: np.ndarray, ordering: str, survey: Survey, row: int, name: str) -> np.ndarray:
+    """Return one of I, Q and U in the survey's RING pixels, and zero under its mask."""
+    mask, key = (survey.masks[1], "mask_pol") if row else (survey.masks[0], "mask")
     require_resolution(name, map_nside := math.isqrt(values.size // 12), survey.nside)
     if map_nside > survey.nside and not survey.has_pixel_window:
         raise InputError(
             f"{name}: averaging it down from nside {map_nside} would add a pixel window, which "
             f"the run does not have; give the map at nside {survey.nside}"
         )
-    if not isinstance(source, str | os.PathLike) and len(source) == 3:
-        refuse_temperature_stack([array_pixels(row) for row in source], ordering, survey.mask)
+    name += f", its {'IQU'[row]}" if row else ""
     if survey.channels:
-        refuse_filled_regions(values, ordering, survey.mask, name)
+        refuse_filled_regions(values, ordering, mask, name, key=f"sky.{key}")
     values = to_ring(values, ordering=ordering, nside=survey.nside)
-    values[~survey.mask] = 0
+    values[~mask] = 0
     if count := np.count_nonzero(np.isnan(values)):
         raise InputError(
             f"{name}: {count} pixels outside the mask are bad (UNSEEN, NaN or missing); "
-            "cover them with sky.mask, and check that the map's ordering and frame are the mask's"
+            f"cover them with sky.{key}, and check that the map's ordering and frame are the mask's"
         )
-    values *= units.MICROKELVIN_PER[unit]
-    return ObservedMap(values[None], is_mock, name)
+    return values
 
 
 def read_map(
-    source: Any, config: Config, survey: Survey, unit: str | None, ordering: str | None, prefix: str
+    source: Any, config: Config, survey: Survey, given: dict[str, Any], prefix: str
 ) -> ObservedMap:
-    """Return `read_sky` of any map. One that a channel names is read as that channel says."""
+    """Return `read_sky` of any map. One that a channel names is read as that channel says.
+
+    `given` has the "unit", "ordering" and "convention", each None if it is not given.
+    """
     path = Path(source).resolve() if isinstance(source, str) else None
     own = next(
         (table for table in config.channel if table.map and table.map.resolve() == path), None
     )
-    if own and len(config.channel) == 1:
-        unit, ordering = unit or own.unit, ordering or own.ordering
-    sky = read_sky(source, survey, unit, ordering, own.column if own else None, prefix=prefix)
-    return replace(sky, is_channel=bool(own))
+    keys = _keys(own) if own else {}
+    if len(config.channel) > 1:
+        keys |= given
+    keys |= {key: value for key, value in given.items() if value}
+    return replace(read_sky(source, survey, **keys, prefix=prefix), is_channel=bool(own))
+
+
+def read_each_channel(config: Config, survey: Survey) -> Iterator[ObservedMap]:
+    """Yield each channel's map."""
+    # Each channel's own beam holds the window that averaging its map down adds.
+    survey = replace(survey, has_pixel_window=True)
+    for n, table in enumerate(config.channel, start=1):
+        if table.map:
+            yield read_sky(table.map, survey, **_keys(table), prefix=f"channel[{n}].")
 
 
 def read_channels(config: Config, survey: Survey) -> ObservedMap | None:
     """Return the channels' maps co-added, or None for a run of simulations only."""
-    # Each channel's own beam holds the window that averaging its map down adds.
-    survey = replace(survey, has_pixel_window=True)
-    maps = [
-        read_sky(
-            table.map, survey, table.unit, table.ordering, table.column, prefix=f"channel[{n}]."
-        )
-        for n, table in enumerate(config.channel, start=1)
-        if table.map
-    ]
-    if not maps:
+    if not (maps := list(read_each_channel(config, survey))):
         return None
-    values = survey.coadd([sky.values_uk for sky in maps])
-    source = " + ".join(sky.source for sky in maps)
-    return ObservedMap(values, all(sky.is_mock for sky in maps), source, is_channel=True)
+    return ObservedMap(
+        survey.coadd([sky.values_uk for sky in maps]),
+        all(sky.is_mock for sky in maps),
+        " + ".join(sky.source for sky in maps),
+        is_channel=True,
+        is_sign_stated=all(sky.is_sign_stated for sky in maps),
+    )
+
+
+def _keys(table: ChannelTable) -> dict[str, Any]:
+    keys = table.model_dump(include={"unit", "ordering", "column", "convention"})
+    return keys | {"stokes": [table.q_column, table.u_column] if table.q_column else ()}
 
 
 def read_template(config: Config, survey: Survey) -> np.ndarray | None:
-    """Return the (fields, npix) foreground template in µK, if there is one."""
+    """Return the (rows, npix) foreground template in µK, if there is one."""
     table, unobserved = config.contaminants, replace(survey, channels=(), has_pixel_window=True)
     if table.template is None:
         return None
-    unit, ordering = table.template_unit, table.template_ordering
-    sky = read_sky(table.template, unobserved, unit, ordering, prefix="contaminants.template_")
+    keys, prefix = table.with_prefix("template"), "contaminants.template_"
+    if not (sky := read_sky(table.template, unobserved, **keys, prefix=prefix)).is_sign_stated:
+        raise InputError(
+            f"{sky.source}: the header has no POLCCONV; set {prefix}convention to {CONVENTIONS}"
+        )
     return sky.values_uk
 
 

@@ -40,18 +40,19 @@ def read_beam(
     form: str | None = None,
     table: str | int | None = None,
     column: str | int | None = None,
+    key: str = "beam",
 ) -> np.ndarray:
     """Return b_l from l = 0 to the end of the file, checked to be positive from `lmin` to `lmax`.
 
     `form` is "b_l", "b_l^2", or None for b_l unless the file says otherwise.
     """
-    curve = read_curve(path, _BEAM_COLUMNS, key="beam", table=table, column=column)
+    curve = read_curve(path, _BEAM_COLUMNS, key=key, table=table, column=column)
     label = curve.name if is_named(curve.name, *_BEAM_COLUMNS) else curve.name + " " + curve.heading
     if any(units.parse_unit(unit, power=2) for unit in units.units_in_prose(curve.unit or label)):
         raise InputError(f"{path}: its unit is a squared temperature, as no beam's is; give b_l")
     if form is None and _SAYS_SQUARED.search(re.sub("[${}]", "", f"{label} {curve.unit}")):
         raise InputError(
-            f'{path}: the header speaks of a squared beam; set beam_form to "b_l^2" or "b_l"'
+            f'{path}: the header speaks of a squared beam; set {key}_form to "b_l^2" or "b_l"'
         )
     beam = _fill(curve.values, path, lmin=lmin, lmax=max(lmax, 3 * nside - 1))
     if beam.size <= lmax:
@@ -78,18 +79,19 @@ def read_noise_spectrum_uk2(
     unit: str | None = None,
     table: str | int | None = None,
     column: str | int | None = None,
+    key: str = "noise_spectrum",
 ) -> np.ndarray:
     """Return N_l in µK² from l = 0 to the end of the file, which is at least 3 nside - 1.
 
     `form` is "N_l", "D_l" for l(l+1) N_l / 2π, or None for N_l unless it looks like D_l.
     """
-    curve = read_curve(path, _NOISE_COLUMNS, key="noise_spectrum", table=table, column=column)
+    curve = read_curve(path, _NOISE_COLUMNS, key=key, table=table, column=column)
     if form is None and _SAYS_FUNCTION.search(curve.name):
         raise InputError(
             f"{path}: by its name, {curve.name} is not the map's N_l; give N_l as it is in the "
-            'map, not divided by the beam, or set noise_spectrum_form = "N_l" if it is'
+            f'map, not divided by the beam, or set {key}_form = "N_l" if it is'
         )
-    values, l = curve.values * _UK2_PER[_unit(curve, unit, path)], np.arange(curve.values.size)
+    values, l = curve.values * _UK2_PER[_unit(curve, unit, path, key)], np.arange(curve.values.size)
     if (bad := l[(values < 0) & (l >= lmin) & (l < 3 * nside)]).size:
         raise InputError(f"{path}: the noise spectrum is negative at l = {bad[0]}; smooth it")
     values[~np.isfinite(values) | (values < 0)] = np.nan
@@ -107,10 +109,10 @@ def read_noise_spectrum_uk2(
     if form is None and (_SAYS_DL.search(label) or _grows_like_dl(values[: 3 * nside])):
         raise InputError(
             f"{path}: this looks like D_l = l(l+1) N_l / 2π, by its header or its growth; "
-            'set noise_spectrum_form to "D_l" or "N_l"'
+            f'set {key}_form to "D_l" or "N_l"'
         )
     if unit is None:
-        _require_plausible(spectrum[lmin : 3 * nside], path)
+        _require_plausible(spectrum[lmin : 3 * nside], path, key)
     return spectrum
 
 
@@ -139,7 +141,7 @@ def _beam_scale(beam: np.ndarray, path: Path, *, has_low_l: bool) -> float:
     raise InputError(f"{path}: the beam peaks at {peak:g}; give b_l normalised to 1")
 
 
-def _unit(curve: Curve, given: str | None, path: Path) -> str:
+def _unit(curve: Curve, given: str | None, path: Path, key: str) -> str:
     """Return the unit that the file states, or else the key's, or else µK²."""
     labels = [curve.unit] if curve.unit else units.units_in_prose(f"{curve.name} {curve.heading}")
     stated = set(map(_unit_name, labels))
@@ -147,12 +149,12 @@ def _unit(curve: Curve, given: str | None, path: Path) -> str:
     if any(map(units.is_other_quantity, stated)) or (given and known and given not in known):
         raise InputError(
             f"{path}: the header's unit is {' or '.join(labels)}, not {given or 'K_CMB^2'}; "
-            "convert the values, or correct the header or noise_spectrum_unit"
+            f"convert the values, or correct the header or {key}_unit"
         )
     if given is None and (len(stated) > 1 or stated != known):
         raise InputError(
             f"{path}: the header does not give one clear unit of N_l ({', '.join(labels)}); "
-            f"if the values are in one of {', '.join(_UK2_PER)}, set noise_spectrum_unit"
+            f"if the values are in one of {', '.join(_UK2_PER)}, set {key}_unit"
         )
     return given or next(iter(stated), "uK^2")
 
@@ -163,14 +165,14 @@ def _unit_name(label: str) -> str:
     return "dimensionless" if units.is_dimensionless(label) else label
 
 
-def _require_plausible(spectrum_uk2: np.ndarray, path: Path) -> None:
+def _require_plausible(spectrum_uk2: np.ndarray, path: Path, key: str) -> None:
     lowest, highest = _PLAUSIBLE_NOISE_UK2
     # Only the first multipoles, since smoothing may empty the others.
     level = np.median(spectrum_uk2[spectrum_uk2 > 0][:50]) if spectrum_uk2.any() else lowest
     if not lowest <= level <= highest:
         raise InputError(
             f"{path}: N_l reads as about {level:.2g} µK², which no instrument has; "
-            f"set noise_spectrum_unit to the file's unit, one of {', '.join(_UK2_PER)}"
+            f"set {key}_unit to the file's unit, one of {', '.join(_UK2_PER)}"
         )
 
 

@@ -1,22 +1,25 @@
 """Refuse users' own simulations that would give a wrong error bar or a wrong response."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from fnlhpc.config.schema import Config
+from fnlhpc.diagnostics.polarisation import wrong_sign
 from fnlhpc.diagnostics.power import PowerModel
 from fnlhpc.diagnostics.repeats import find_repeat
 from fnlhpc.diagnostics.scales import signal_mismatch
 from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE
 from fnlhpc.errors import InputError
 from fnlhpc.files.simulations import OwnSimulator, simulation_files
-from fnlhpc.sky.realisation import PAIR, Realisation
+from fnlhpc.files.sky import read_each_channel
+from fnlhpc.sky.realisation import GAUSSIAN, PAIR, Realisation
 from fnlhpc.sky.streams import stream
 from fnlhpc.theory.cubic import least_squares
 from fnlhpc.wavelets.analyser import Analyser
 from fnlhpc.wavelets.setup import Setup
+from fnlhpc.wavelets.sphere import MaskedSphere
 from fnlhpc.wavelets.statistics import Statistics
 
 _FEWEST_PAIRS, _MOST_PAIRS = 6, 40
@@ -27,10 +30,10 @@ _LEAST_SCATTER = 0.02  # of one pair's response over ours, lest a few pairs agre
 def refuse_misleading_files(
     config: Config, power: PowerModel, kinds: Mapping[str, Statistics]
 ) -> None:
-    """Judge the statistics of users' files against those of our own skies, by kind."""
-    table = config.simulations
-    if "checks/modes" in kinds["pair"].arrays:
-        gaussian, pairs = (kinds[kind].arrays["checks/modes"] for kind in ("gaussian", "pair"))
+    """Judge one field's statistics of users' files against those of our own skies, by kind."""
+    table, modes = config.simulations, f"{power.group}/modes"
+    if modes in kinds["pair"].arrays:
+        gaussian, pairs = (kinds[kind].arrays[modes] for kind in ("gaussian", "pair"))
         if keys := table.given("maps", "noise_maps"):
             # A pair's non-Gaussian part holds no noise, so it repeats nothing of these files.
             _refuse_repeats(config, keys, gaussian[:, 0], pairs[:, 1])
@@ -41,8 +44,21 @@ def refuse_misleading_files(
         if problem := signal_mismatch(theirs, ours, power, noise_is_known=bool(table.noise_maps)):
             raise InputError(
                 "simulations.maps do not hold the signal that the configuration describes, so the "
-                f"response to f_NL would be wrong: {problem}"
+                f"response to f_NL would be wrong: {power.prefix}{problem}"
             )
+
+
+def refuse_negated_u(config: Config, setup: Setup) -> None:
+    """Refuse the first of users' own maps, or any one channel's, if its U has the wrong sign."""
+    skies = {}
+    if config.simulations.maps and config.simulations.gaussian:
+        first = OwnSimulator(setup.survey, setup.factors, config).realise(GAUSSIAN, 0).gaussian
+        skies["simulations.maps"] = first
+    channels = read_each_channel(config, setup.survey) if len(config.channel) > 1 else ()
+    sphere = MaskedSphere(setup.survey)
+    for source, values in chain(skies.items(), ((sky.source, sky.values_uk) for sky in channels)):
+        if problem := wrong_sign(sphere, values, is_stated=True):
+            raise InputError(f"{source}: {problem}")
 
 
 def _refuse_repeats(
@@ -89,7 +105,10 @@ def refuse_wrong_response(config: Config, setup: Setup) -> None:
 
 def _responses(config: Config, setup: Setup) -> Iterator[np.ndarray]:
     """Yield the headline bank's response to a file's non-Gaussian part, and to ours."""
-    simulator, shape = OwnSimulator(setup.survey, setup.factors, config), setup.shape
+    simulator, shape = (
+        OwnSimulator(setup.survey, {setup.shape: setup.factors[setup.shape]}, config),
+        setup.shape,
+    )
     name, bank = next(iter(setup.banks.items()))
     analyser = Analyser(setup.survey, {name: bank})
     weights = (

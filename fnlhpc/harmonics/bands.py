@@ -45,11 +45,13 @@ class Band:
 
 
 def as_filters(windows: np.ndarray, lmax: int) -> Filters:
-    """Return the filters of (n, at most lmax + 1) windows."""
+    """Return the filters of (n, at most lmax + 1) windows, or of (n, components, likewise)."""
+    windows = windows.reshape(len(windows), -1, windows.shape[-1])
+    count, components, size = windows.shape
     row = (2 * (lmax + 1) // _ALIGNMENT + 1) * _ALIGNMENT
-    doubled = _aligned_zeros(len(windows) * row).reshape(-1, row)
-    doubled[:, : 2 * windows.shape[1]] = np.repeat(windows, 2, axis=1)
-    limits = ((windows != 0) * np.arange(windows.shape[1])).max(axis=1)
+    doubled = _aligned_zeros(count * components * row).reshape(count, components, row)
+    doubled[..., : 2 * size] = np.repeat(windows, 2, axis=-1)
+    limits = (windows.any(axis=1) * np.arange(size)).max(axis=1)
     return Filters(doubled, limits.astype(np.intc))
 
 
@@ -95,6 +97,10 @@ def synthesize_blocks(band: Band, sources: Sequence[tuple[np.ndarray, Filters]])
     """Yield each block's index once `band.pixels` holds every source's filtered maps there."""
     plan, field = band.plan, 0
     for alm, filters in sources:
+        if len(alm) != filters.doubled.shape[1]:
+            raise ValueError(
+                f"the windows have {filters.doubled.shape[1]} components, not {len(alm)}"
+            )
         plan.recursion.synthesize(
             alm.view(np.float32),
             filters.doubled,
@@ -120,4 +126,5 @@ def analyse_block(band: Band, block: int, fields: int) -> None:
 def project(band: Band, filters: Filters) -> np.ndarray:
     """Return the band's share of the a_lm, summed over the filtered fields, to its last m."""
     first_group = band.blocks.start // band.plan.group_blocks
-    return band.plan.recursion.project(band.phases, filters.doubled, first_group).view(np.complex64)
+    windows = filters.doubled.squeeze(axis=1)
+    return band.plan.recursion.project(band.phases, windows, first_group).view(np.complex64)

@@ -18,14 +18,17 @@ from fnlhpc.kernels import load_kernel, thread_map
 
 
 def as_source(plan: TransformPlan, alm: np.ndarray) -> np.ndarray:
-    """Return a_lm of the size and type that the plan's kernels read."""
-    return np.ascontiguousarray(resize(alm, plan.lmax), np.complex64)
+    """Return (components, n) a_lm of the size and type that the plan's kernels read."""
+    return np.ascontiguousarray(resize(np.atleast_2d(alm), plan.lmax), np.complex64)
 
 
 def synthesis(
     plan: TransformPlan, alm: np.ndarray, windows: np.ndarray, *, nthreads: int = 1
 ) -> np.ndarray:
-    """Return the (n, npix) float32 maps of a_lm under each of (n, lmax + 1) windows."""
+    """Return the (n, npix) float32 maps of a_lm under each of (n, lmax + 1) windows.
+
+    With several components of a_lm, the windows are (n, components, lmax + 1), and a map sums them.
+    """
     sources = [(as_source(plan, alm), as_filters(windows, plan.lmax))]
     maps = np.empty((len(windows), plan.npix), np.float32)
 
@@ -51,9 +54,9 @@ def analysis(plan: TransformPlan, sky: np.ndarray, *, nthreads: int = 1) -> np.n
                 starts, lengths = plan.starts[block], plan.lengths[block]
                 plan.rings.copy_from_map(sky, starts, lengths, band.pixels[0])
                 analyse_block(band, block, 1)
-            return project(band, unfiltered)
+            return project(band, unfiltered)[None]
 
-    return _sum_shares(plan, share, split_into_bands(plan, 1), nthreads)
+    return _sum_shares(plan, share, split_into_bands(plan, 1), 1, nthreads)[0]
 
 
 def quadratic(
@@ -68,12 +71,12 @@ def quadratic(
 ) -> np.ndarray:
     """Return Σ_t outputs[t] × the a_lm of map t of outer @ (inner @ filtered maps)².
 
-    `inputs` and `outputs` are (n, lmax + 1) windows, and `inner` and `outer` matrices.
-    No whole map is formed.
+    `inputs` and `outputs` are (n, components, lmax + 1) windows, and `inner` and `outer` matrices.
+    The a_lm, given and returned, have a row for each component. No whole map is formed.
     """
     sources = [(as_source(plan, alm), as_filters(inputs, plan.lmax))]
     inner, outer = (np.ascontiguousarray(matrix, np.float32) for matrix in (inner, outer))
-    last_filters = as_filters(outputs, plan.lmax)
+    last_filters = [as_filters(windows, plan.lmax) for windows in outputs.swapaxes(0, 1)]
     fields = max(len(inputs), len(outputs))
     mix_squares = load_kernel("squares").mix_squares
 
@@ -82,15 +85,19 @@ def quadratic(
             for block in synthesize_blocks(band, sources):
                 mix_squares(band.columns, 2 * plan.blocks[block].positions, inner, outer)
                 analyse_block(band, block, len(outputs))
-            return project(band, last_filters)
+            return np.array([project(band, filters) for filters in last_filters])
 
-    return _sum_shares(plan, share, split_into_bands(plan, fields), nthreads)
+    return _sum_shares(plan, share, split_into_bands(plan, fields), len(last_filters), nthreads)
 
 
 def _sum_shares(
-    plan: TransformPlan, share: Callable[[range], np.ndarray], bands: Sequence[range], nthreads: int
+    plan: TransformPlan,
+    share: Callable[[range], np.ndarray],
+    bands: Sequence[range],
+    rows: int,
+    nthreads: int,
 ) -> np.ndarray:
-    alm = np.zeros(alm_size(plan.lmax), np.complex64)
+    alm = np.zeros((rows, alm_size(plan.lmax)), np.complex64)
     for part in thread_map(share, bands, nthreads=nthreads):
-        alm[: part.size] += part
+        alm[:, : part.shape[1]] += part
     return alm

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from fnlhpc.config.arguments import PathLike, checked
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
+from fnlhpc.estimators.joint import judge_difference
 from fnlhpc.result import Result
 from fnlhpc.store.run import Run
 from fnlhpc.store.shared_noise import describe_shared_noise
@@ -26,28 +25,36 @@ def compare(first: PathLike, second: PathLike) -> Result:
     Result
         "estimators" has each that both runs have, or else their headlines, with "difference",
         second − first in f_NL, and its "scatter", "scatter_error" and "significance".
+        That is for the first shape that both measure, and "shapes" has the same for each.
         "shared_skies" counts the simulations behind those, and "noise" says whether they share it.
     """
     runs = Run(first), Run(second)
     _require_shared_skies(*(run.config for run in runs))
-    one, other = map(_gaussian_estimates, runs)
-    pairs = {name: (name, name) for name in one if name in other}
-    headlines = runs[0].headline, runs[1].headline
-    estimators, skies = {}, 0
-    for label, names in (pairs or {" to ".join(headlines): headlines}).items():
-        skies = min(len(one[names[0]]), len(other[names[1]]))
-        measured = [run.results.estimators[name].fnl for run, name in zip(runs, names, strict=True)]
-        estimators[label] = _judge(measured, other[names[1]][:skies] - one[names[0]][:skies])
-    return Result(estimators=estimators, shared_skies=skies, noise=describe_shared_noise(*runs))
-
-
-def _gaussian_estimates(run: Run) -> dict[str, np.ndarray]:
-    return {
-        f"{bank}/{name}": method.calibration.gaussian[1]
-        for bank, methods in run.models.methods.items()
-        for name, method in methods.items()
-        if f"{bank}/{name}" in run.results.estimators
+    shapes = {
+        name: _compare_shape(runs, name)
+        for name in runs[0].models.methods
+        if name in runs[1].models.methods
     }
+    if not shapes:
+        raise InputError(
+            "The runs measure no shape in common. Run one again with the other's analysis.shapes."
+        )
+    skies = min(len(run.methods()[run.headline].calibration.gaussian[1]) for run in runs)
+    noise = describe_shared_noise(*runs)
+    return Result(next(iter(shapes.values())), shapes=shapes, shared_skies=skies, noise=noise)
+
+
+def _compare_shape(runs: tuple[Run, Run], shape: str) -> dict[str, Any]:
+    one, other = (run.results.shapes[shape].estimators for run in runs)
+    pairs = {name: (name, name) for name in one if name in other}
+    headlines = runs[0].headline_of(shape), runs[1].headline_of(shape)
+    estimators = {}
+    for label, names in (pairs or {" to ".join(headlines): headlines}).items():
+        own = list(zip(runs, names, strict=True))
+        measured = [run.results.shapes[shape].estimators[name].fnl for run, name in own]
+        simulated = [run.methods(shape)[name].calibration.gaussian[1] for run, name in own]
+        estimators[label] = judge_difference(measured, simulated)
+    return {"estimators": estimators}
 
 
 def _require_shared_skies(first: Config, second: Config) -> None:
@@ -67,16 +74,3 @@ def _require_shared_skies(first: Config, second: Config) -> None:
                 f"The runs share no simulated skies, since they differ in {key} ({one} and "
                 f"{other}). Run one again to match the other."
             )
-
-
-def _judge(measured: list[float | None], simulated: np.ndarray) -> dict[str, float | None]:
-    scatter = float(np.sqrt(np.mean(simulated**2)))
-    error = float(np.std(simulated**2) / (2 * scatter * np.sqrt(len(simulated)))) if scatter else 0
-    one, other = measured
-    difference = None if one is None or other is None else other - one
-    return {
-        "difference": difference,
-        "scatter": scatter,
-        "scatter_error": error,
-        "significance": difference / scatter if difference is not None and scatter else None,
-    }

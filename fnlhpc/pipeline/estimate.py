@@ -1,24 +1,26 @@
 """From a map to its result: read it, analyse it, check it and estimate. Nothing is written."""
 
 import os
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from fnlhpc import contaminants
 from fnlhpc.config.arguments import Skies, checked
-from fnlhpc.config.values import Ordering, Unit
+from fnlhpc.config.values import Convention, Ordering, Unit
 from fnlhpc.diagnostics.checks import MismatchError, explain_failure
-from fnlhpc.diagnostics.preflight import wrong_unit
+from fnlhpc.diagnostics.preflight import plainly_wrong
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import NO_RESPONSE
-from fnlhpc.estimators.estimator import METHODS
+from fnlhpc.estimators.estimator import METHODS, Estimator
+from fnlhpc.estimators.joint import judge_difference
 from fnlhpc.files.sky import ObservedMap, read_map
 from fnlhpc.files.vetting import doubt_own_files
-from fnlhpc.result import Result
-from fnlhpc.sky.realisation import Realisation
+from fnlhpc.result import Result, by_field
 from fnlhpc.store.run import Run
-from fnlhpc.wavelets.statistics import Statistics
+from fnlhpc.wavelets.setup import coverage
+from fnlhpc.wavelets.statistics import EXACT_SHAPE, Statistics
 
 _FROM_THE_MAP = ("fnl", "fnl_error", "fnl_raw", "interval68", "interval95", "sigma_at_fnl")
 
@@ -55,6 +57,7 @@ class TrainedRun(Run):
         *,
         unit: Unit | None = None,
         ordering: Ordering | None = None,
+        convention: Convention | None = None,
         lensing_isw: bool | None = None,
         key_prefix: str = "",
     ) -> Any:
@@ -64,15 +67,17 @@ class TrainedRun(Run):
         ----------
         sky : path, (npix,) array, list of those, or (maps, npix) array
             HEALPix maps at the run's nside or finer. A (3, npix) array is one map's I, Q and U;
-            give three temperature maps as a list.
+            give three temperature maps as a list. A run with E needs I, Q and U in every map.
         unit : "K", "mK" or "uK"
             For an array, or a file whose header has none.
         ordering : "RING" or "NESTED"
             Likewise. An array is RING by default.
+        convention : "COSMO" or "IAU"
+            The sign of U, where there is no POLCCONV. An array is COSMO by default, as in healpy.
         lensing_isw : bool, optional
             Whether to subtract that shift: True for a real sky, False for most simulated ones.
         key_prefix : str
-            Put before "unit" and "ordering" in messages, such as "--".
+            Put before those keys in messages, such as "--".
 
         Returns
         -------
@@ -87,7 +92,8 @@ class TrainedRun(Run):
         """
 
         def one(source: Any) -> Result:
-            observed = read_map(source, self.config, self.setup.survey, unit, ordering, key_prefix)
+            given = {"unit": unit, "ordering": ordering, "convention": convention}
+            observed = read_map(source, self.config, self.setup.survey, given, key_prefix)
             return measure(self, observed, lensing_isw=lensing_isw)
 
         def one_of_many(source: Any) -> Result:
@@ -97,6 +103,9 @@ class TrainedRun(Run):
                 name = source if isinstance(source, str) else "array"
                 return Result(map=name, refused=str(error))
 
+        is_list = isinstance(sky, list) and "E" in self.setup.fields
+        if is_list and len(sky) == 3 and {np.shape(row) for row in sky} == {(np.size(sky[0]),)}:
+            return one(np.ma.array(sky))
         return list(map(one_of_many, sky)) if isinstance(sky, list) else one(sky)
 
 
@@ -106,81 +115,129 @@ def measure(run: Run, sky: ObservedMap, *, lensing_isw: bool | None = None) -> R
     lensing = contaminants.lensing_to_subtract(
         run, sky.source, is_real=sky.is_real, asked=lensing_isw
     )
-    if problem := wrong_unit(run.analyser.sphere, sky.values_uk):
+    sphere, values, template = run.analyser.sphere, sky.values_uk, run.models.template_uk
+    if problem := plainly_wrong(
+        sphere,
+        values,
+        run.setup.fields,
+        is_sign_stated=sky.is_sign_stated,
+        has_own_noise=run.config.simulations.has_own_maps,
+    ):
         raise MismatchError(f"{sky.source} does not match the simulations: {problem}")
 
-    statistics = run.analyser(Realisation(sky.values_uk), nthreads=run.nthreads).less(mean)
-    cleaned, template = None, run.models.template_uk
-    if template is not None:
-        cleaned = run.analyser(Realisation(sky.values_uk - template), nthreads=run.nthreads)
-    checks = _check(run, statistics, sky)
-    results = Result(describe(run, statistics), map=sky.source, checks=checks)
-    _add_estimates(run, results, statistics.less(lensing))
-    contaminants.note_shifts(run, results, cleaned, mean, lensing)
-    return results
+    statistics = run.statistics(values).less(mean)
+    cleaned = None if template is None else run.statistics(values - template)
+    checks = check_at_best_fit(run, statistics)
+    if not checks["passed"]:
+        problem = explain_failure(checks, values, run.powers) + doubt_own_files(run.config)
+        raise MismatchError(f"{sky.source} does not match the simulations: {problem}", checks)
+    shapes = _unmeasured(run, statistics)
+    for shape, estimators in run.by_shape.items():
+        _add_estimates(estimators, shapes[shape], statistics.less(lensing))
+        contaminants.note_shifts(estimators, shapes[shape], cleaned, mean, lensing)
+    if all(entry.fnl is None for own in shapes.values() for entry in own.estimators.values()):
+        raise MismatchError(shapes[run.setup.shape].unavailable[run.headline], checks)
+    return Result(_gathered(run, shapes), map=sky.source, checks=checks)
 
 
-def describe(run: Run, sky: Statistics | None = None) -> Result:
-    """Return the results that need no map. A map's statistics serve to fit point sources."""
-    survey, shifts = run.setup.survey, contaminants.expected_shifts(run, sky)
-    estimators = {
-        f"{bank}/{name}": {
-            **dict.fromkeys(_FROM_THE_MAP),
-            **method.calibration.summary(),
-            "fnl_range": _finite(method.fnl_range),
-            "normalisation": estimator.options.normalisation,
-            "linear_term": estimator.options.linear_term,
-            "shifts": shifts[f"{bank}/{name}"],
+def describe(run: Run) -> Result:
+    """Return the results that need no map."""
+    return _gathered(run, _unmeasured(run, None))
+
+
+def check_at_best_fit(run: Run, statistics: Statistics) -> dict[str, Any]:
+    """Return the data checks of one map's statistics, at its best-fit local f_NL."""
+    fnl, growth = 0.0, 1.0  # of σ, from f_NL = 0 to the best fit
+    if EXACT_SHAPE in run.by_shape:
+        bank, name = run.headline_of(EXACT_SHAPE).split("/")
+        estimator = run.by_shape[EXACT_SHAPE][bank]
+        linear = estimator.methods.get("wls", estimator.methods[name])
+        fit = linear(estimator.inputs(statistics.of(bank)))
+        if not fit["is_saturated"][0]:
+            fnl = fit["fnl"][0]
+            growth = max(fit["sigma_at_fnl"][0] / linear.calibration.sigma.value, 1)
+    return run.checker(statistics, fnl=float(fnl), growth=float(growth))
+
+
+def _unmeasured(run: Run, sky: Statistics | None) -> dict[str, Result]:
+    """Return each shape's results without f_NL. A map's statistics serve to fit point sources."""
+    shifts, analysis, shapes = contaminants.expected_shifts(run, sky), run.config.analysis, {}
+    wanted = [f"{bank}/{method}" for bank in run.setup.banks for method in METHODS]
+    for shape, bound in run.setup.bounds.items():
+        methods = run.methods(shape) if shape in shifts else {}
+        estimators = {
+            name: {
+                **dict.fromkeys(_FROM_THE_MAP),
+                **method.calibration.summary(),
+                "fields": list(run.setup.banks[name.partition("/")[0]].fields),
+                "fnl_range": _finite(method.fnl_range),
+                "normalisation": analysis.normalisation,
+                "linear_term": analysis.linear_term,
+                "shifts": shifts[shape][name],
+            }
+            for name, method in methods.items()
         }
-        for bank, estimator in run.estimators.items()
-        for name, method in estimator.methods.items()
-    }
-    wanted = (f"{bank}/{method}" for bank in run.setup.banks for method in METHODS)
+        shapes[shape] = Result(
+            bound=bound,
+            headline=run.headline_of(shape) if methods else None,
+            estimators=estimators,
+            unavailable={name: NO_RESPONSE for name in wanted if name not in methods},
+        )
+    return shapes
+
+
+def _add_estimates(
+    estimators: dict[str, Estimator], results: Result, statistics: Statistics
+) -> None:
+    """Give each of a shape's estimators its f_NL, or the reason that it has none."""
+    for name, entry in results.estimators.items():
+        bank, method = name.split("/")
+        try:
+            found = estimators[bank].estimate(statistics.of(bank), method)
+            entry.update({key: _finite(values[0]) for key, values in found.items()})
+        except InputError as error:
+            results.unavailable[name] = str(error)
+
+
+def _gathered(run: Run, shapes: dict[str, Result]) -> Result:
     return Result(
         map=None,
-        bound=run.setup.bound,
-        headline=run.headline,
-        estimators=estimators,
-        unavailable={name: NO_RESPONSE for name in wanted if name not in estimators},
+        **shapes[run.setup.shape],
+        shapes={
+            name: own | {"differences": _differences(run, name, own)}
+            for name, own in shapes.items()
+        },
+        joint=_joint(run, shapes),
         checks=None,
-        **{name: getattr(survey, name) for name in ("nside", "lmin", "lmax", "f_sky")},
+        **coverage(run.setup.survey, run.setup.fields),
         simulations=run.config.simulations.counts,
     )
 
 
-def check_at_best_fit(run: Run, statistics: Statistics) -> dict[str, Any]:
-    """Return the data checks of one map's statistics, at its best-fit f_NL."""
-    bank, name = run.headline.split("/")
-    estimator = run.estimators[bank]
-    linear = estimator.methods.get("wls", estimator.methods[name])
-    fit = linear(estimator.inputs(statistics.of(bank)))
-    fnl, growth = 0.0, 1.0  # of σ, from f_NL = 0 to the best fit
-    if not fit["is_saturated"][0]:
-        fnl = fit["fnl"][0]
-        growth = max(fit["sigma_at_fnl"][0] / linear.calibration.sigma.value, 1)
-    return run.checker(statistics, fnl=float(fnl), growth=float(growth))
+def _differences(run: Run, shape: str, own: Result) -> dict[str, Any]:
+    """Return the headline's differences between T alone, E alone and both."""
+    differences = {}
+    for (first, one), (second, other) in combinations(by_field(own).items(), 2):
+        simulated = [run.methods(shape)[name].calibration.gaussian[1] for name in (other, one)]
+        measured = [own.estimators[name].fnl for name in (other, one)]
+        differences[f"{first} minus {second}"] = judge_difference(measured, simulated)
+    return differences
 
 
-def _check(run: Run, statistics: Statistics, sky: ObservedMap) -> dict[str, Any]:
-    """Return the data checks, or raise if the map fails them."""
-    checks = check_at_best_fit(run, statistics)
-    if not checks["passed"]:
-        problem = explain_failure(checks, sky.values_uk, run.power) + doubt_own_files(run.config)
-        raise MismatchError(f"{sky.source} does not match the simulations: {problem}", checks)
-    return checks
-
-
-def _add_estimates(run: Run, results: Result, statistics: Statistics) -> None:
-    """Give each estimator its f_NL, or the reason that it has none. Raise if none has one."""
-    for name, entry in results.estimators.items():
-        bank, method = name.split("/")
-        try:
-            found = run.estimators[bank].estimate(statistics.of(bank), method)
-            entry.update({key: _finite(values[0]) for key, values in found.items()})
-        except InputError as error:
-            results.unavailable[name] = str(error)
-    if results.unavailable.keys() >= results.estimators.keys():
-        raise MismatchError(results.unavailable[run.headline], results.checks)
+def _joint(run: Run, shapes: dict[str, Result]) -> dict[str, Any] | None:
+    """Return the joint fit by least squares on the headline's bank, if every shape has that."""
+    bank = run.headline.partition("/")[0]
+    entries = [own.estimators.get(f"{bank}/wls") for own in shapes.values()]
+    if not all(entries):
+        return None
+    unmixing, covariance = run.joint_fit
+    alone = [entry.fnl for entry in entries]
+    return {
+        "shapes": list(shapes),
+        "fnl": None if None in alone else (unmixing @ alone).tolist(),
+        "covariance": covariance.tolist(),
+        "estimator": f"{bank}/wls",
+    }
 
 
 def _finite(values: Any) -> Any:

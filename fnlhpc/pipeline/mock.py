@@ -2,6 +2,7 @@
 
 import shutil
 import weakref
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Annotated
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from fnlhpc.config.arguments import Configuration, PathLike, Seed, Threads, checked
+from fnlhpc.config.conventions import ShapeName
 from fnlhpc.config.values import Number
 from fnlhpc.files.arrays import Arrays
 from fnlhpc.files.maps import require_mock_target, write_mock
@@ -22,7 +24,8 @@ _Fnl = Annotated[Number, Field(ge=-1e6, le=1e6)]
 class MockSkies:
     """The simulator on its own: co-added maps as a configuration's instrument would see them.
 
-    Maps are (npix,) float32 in RING order and µK, and are not masked. No run trains on their
+    Maps are float32 in RING order and µK, and are not masked. They are (npix,), or where
+    `analysis.fields` has E, (3, npix): I, Q and U in the COSMO convention. No run trains on their
     signal, though with `noise_maps` their noise is one of those files.
 
     Parameters
@@ -34,9 +37,11 @@ class MockSkies:
     Attributes
     ----------
     mask : (npix,) bool ndarray
-        True where a RING pixel is kept.
+        True where every field keeps a RING pixel.
     frame : str or None
         The coordinates, if the configuration or its files state them.
+    shape : str
+        The default: the first of `analysis.shapes`.
     """
 
     @checked
@@ -45,30 +50,33 @@ class MockSkies:
         weakref.finalize(self, shutil.rmtree, folder := mkdtemp(), ignore_errors=True)
         self._arrays, self._nthreads = Arrays(config, folder), threads
         with self._arrays.in_messages():
-            self._simulator, _ = SurveyFiles(self._arrays.config()).simulator()
-        self.mask, self.frame = self._simulator.survey.mask, self._simulator.survey.frame
+            files = SurveyFiles(self._arrays.config())
+            self._simulator = cache(lambda shape: files.simulator([shape])[0])
+            self.mask, self.frame = files.instrument.mask, files.instrument.frame
+        self.shape = files.config.analysis.shapes[0]
 
     @checked
-    def pair(self, *, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
+    def pair(self, *, seed: Seed, shape: ShapeName | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the two parts of a sky, which is G + f_NL × NG.
 
         Parameters
         ----------
         seed : int
-            Chooses the Gaussian sky and the noise.
+            Chooses the Gaussian sky and the noise, which are the same for every shape.
+        shape : "local", "equilateral" or "orthogonal", optional
 
         Returns
         -------
-        G, NG : (npix,) float32 ndarray
+        G, NG : (npix,) or (3, npix) float32 ndarray
             In µK. The noise is in G.
         """
         with self._arrays.in_messages():
-            sky = self._simulator.realise(MOCK, seed, nthreads=self._nthreads)
-        (gaussian,), (part,) = sky.terms
+            sky = self._simulator(shape or self.shape).realise(MOCK, seed, nthreads=self._nthreads)
+        gaussian, part = sky.map(np.squeeze).terms
         return gaussian, part
 
     @checked
-    def sky(self, *, fnl: _Fnl, seed: Seed) -> np.ndarray:
+    def sky(self, *, fnl: _Fnl, seed: Seed, shape: ShapeName | None = None) -> np.ndarray:
         """Return one map.
 
         Parameters
@@ -76,19 +84,26 @@ class MockSkies:
         fnl : float
         seed : int
             It gives the same Gaussian part and noise at any f_NL.
+        shape : "local", "equilateral" or "orthogonal", optional
 
         Returns
         -------
-        (npix,) float32 ndarray
+        (npix,) or (3, npix) float32 ndarray
             In µK.
         """
-        gaussian, nongaussian = self.pair(seed=seed)
+        gaussian, nongaussian = self.pair(seed=seed, shape=shape)
         return gaussian + np.float32(fnl) * nongaussian
 
 
 @checked
 def mock(
-    config: Configuration, out: PathLike, *, fnl: _Fnl, seed: Seed, threads: Threads = 1
+    config: Configuration,
+    out: PathLike,
+    *,
+    fnl: _Fnl,
+    seed: Seed,
+    shape: ShapeName | None = None,
+    threads: Threads = 1,
 ) -> None:
     """Write one simulated map as FITS, marked as a mock.
 
@@ -101,8 +116,11 @@ def mock(
     fnl : float
     seed : int
         Chooses the Gaussian sky and the noise.
+    shape : "local", "equilateral" or "orthogonal", optional
+        By default the first of `analysis.shapes`.
     threads : int
     """
     require_mock_target(Path(out))
     skies = MockSkies(config, threads=threads)
-    write_mock(out, skies.sky(fnl=fnl, seed=seed), {"FNL": fnl, "SEED": seed}, frame=skies.frame)
+    cards = {"FNL": fnl, "SHAPE": shape or skies.shape, "SEED": seed}
+    write_mock(out, skies.sky(fnl=fnl, seed=seed, shape=shape), cards, frame=skies.frame)

@@ -11,6 +11,7 @@ from fnlhpc.estimators.architecture import learning_curve
 from fnlhpc.files.sky import ObservedMap, read_template
 from fnlhpc.pipeline.estimate import measure
 from fnlhpc.progress import announce
+from fnlhpc.result import verdicts_of
 from fnlhpc.store.run import Run
 
 # What may differ between processors, and between numbers of ranks.
@@ -25,7 +26,9 @@ def report(run: Run, *, is_fresh: bool = False) -> None:
     announce("Writing the report", comm=comm)
     if not comm.on_root(lambda: run.stored_lines(directory.learning_curve)):
         run.share("setup", "simulations", "training_id")
-        curves = {name: list(learning_curve(run.untrained(name), comm)) for name in run.setup.banks}
+        curves = {
+            name: list(learning_curve(run.untrained(name), comm)) for name in run.setup.main_banks
+        }
         stored = {"training": run.training_id, "wavelets": curves}
         comm.on_root(lambda: directory.write_json(directory.learning_curve, stored))
 
@@ -63,17 +66,25 @@ def _require_own_results(run: Run) -> None:
 
 def _gives_the_results(run: Run, sky: ObservedMap) -> bool:
     """Measure the map again. It is the one that is then drawn, so it cannot change in between."""
-    stored, entries = run.results, run.results.estimators
-    subtracted = any(entry.shifts.lensing_isw.subtracted for entry in entries.values())
+    stored = run.results
+    subtracted = any(entry.shifts.lensing_isw.subtracted for entry in stored.estimators.values())
     try:
         found = measure(run, sky, lensing_isw=subtracted)
     except MismatchError as error:
-        found = {"map": None, "checks": error.checks, "estimators": {}}  # type: ignore[assignment]
+        found = {"map": None, "checks": error.checks, "shapes": {}}  # type: ignore[assignment]
     if bool(found["map"]) != bool(stored.map) or not (found["checks"] and stored.checks):
         return not (found["map"] or stored.map or found["checks"] or stored.checks)
-    now, then = (each["checks"]["scales"]["details"]["ratio"] for each in (found, stored))
+    names = [name for name in verdicts_of(stored.checks) if name.startswith("scales")]
+    now, then = (
+        np.hstack([each["checks"][name]["details"]["ratio"] for name in names])
+        for each in (found, stored)
+    )
+    estimates = (
+        (entry.fnl_raw, stored.shapes[shape].estimators[name].fnl_raw, entry.sigma)
+        for shape, own in found["shapes"].items()
+        for name, entry in own.estimators.items()
+    )
     return np.allclose(now, then, rtol=_ROUNDING_IN_POWER) and all(
-        math.isclose(entry.fnl_raw, entries[name].fnl_raw, abs_tol=_ROUNDING_IN_SIGMA * entry.sigma)
-        for name, entry in found["estimators"].items()
-        if None not in (entry.fnl_raw, entries[name].fnl_raw)
+        None in (one, other) or math.isclose(one, other, abs_tol=_ROUNDING_IN_SIGMA * sigma)
+        for one, other, sigma in estimates
     )

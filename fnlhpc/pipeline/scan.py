@@ -19,7 +19,7 @@ def scan(run: Run, hidden_nodes: Sequence[int], classes: Sequence[int]) -> Resul
     for nodes, count in product(hidden_nodes, classes):  # the configuration's limits apply
         load_config(tables | {"network": {"hidden_nodes": nodes, "classes": count}})
     run.share("setup", "training_id")
-    banks = run.setup.banks
+    banks = run.setup.main_banks
     require_enough(
         banks.values(), dict(config.simulations), theory_weights=config.analysis.theory_weights
     )

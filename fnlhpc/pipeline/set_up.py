@@ -8,13 +8,13 @@ from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.estimators.requirements import require_enough
 from fnlhpc.files.simulations import OwnSimulator, simulation_files
 from fnlhpc.files.sky import ObservedMap, read_channels, read_template
-from fnlhpc.files.vetting import doubt_own_files, refuse_wrong_response
+from fnlhpc.files.vetting import doubt_own_files, refuse_negated_u, refuse_wrong_response
 from fnlhpc.progress import announce
 from fnlhpc.store import migration, schema
 from fnlhpc.store.run import Run
 from fnlhpc.theory.cubic import least_squares
+from fnlhpc.wavelets.analyser import Analyser
 from fnlhpc.wavelets.setup import Setup, design
-from fnlhpc.wavelets.sphere import MaskedSphere
 
 
 def set_up(run: Run, *, will_train: bool) -> None:
@@ -27,6 +27,8 @@ def set_up(run: Run, *, will_train: bool) -> None:
     setup = _design(run) if is_new else run.setup
     if is_new or directory.read_fingerprint() != run.fingerprint:
         refuse_wrong_response(config, setup)
+        if "E" in setup.fields:
+            refuse_negated_u(config, setup)
     if sky:
         _refuse_hopeless_map(run, setup, sky)
     if will_train:
@@ -64,8 +66,9 @@ def require_same_setup(run: Run) -> None:
 
 def _design(run: Run) -> Setup:
     announce(f"Setting up nside {run.files.nside}, lmax {run.files.lmax}")
+    analysis = run.config.analysis
     with threadpool_limits(1):  # a threaded BLAS rounds otherwise, and the statistics would follow
-        setup = design(*run.files.simulator(), run.config.analysis.banks)
+        setup = design(*run.files.simulator(), analysis.banks, analysis.letters)
     preflight.refuse_hopeless_survey(setup)
     return setup
 
@@ -74,19 +77,24 @@ def _refuse_hopeless_map(run: Run, setup: Setup, sky: ObservedMap) -> None:
     """Refuse the channels' map now, if it is plain that it would be refused at the end."""
     config, bank = run.config, next(iter(setup.banks.values()))
     has_skies = run.directory.statistics.exists()  # the whole checks are then at hand
-    if has_skies or config.simulations.gaussian < preflight.FIRST_SKIES:
-        problem = preflight.wrong_unit(MaskedSphere(setup.survey), sky.values_uk)
-    else:
+    analyser, values = Analyser(setup.survey, {}), sky.values_uk
+    problem = preflight.plainly_wrong(
+        analyser.sphere,
+        values,
+        setup.fields,
+        is_sign_stated=sky.is_sign_stated,
+        has_own_noise=config.simulations.has_own_maps,
+    )
+    if not (problem or has_skies or config.simulations.gaussian < preflight.FIRST_SKIES):
         simulator = OwnSimulator(setup.survey, setup.factors, config)
-        problem = preflight.wrong_spectrum(setup, simulator, sky.values_uk)
+        problem = preflight.wrong_spectrum(setup, analyser, simulator, values)
     if problem:
         raise MismatchError(
             f"{sky.source} does not match the configuration: {problem}{doubt_own_files(config)}"
         )
     if bank.covariance is not None and not has_skies:
-        shift = (
-            least_squares(bank.means[setup.shape], bank.covariance)[0] @ bank.means["lensing_isw"]
-        )
-        subtracts_lensing(
-            config, sky.source, is_real=sky.is_real, asked=None, shift=shift, sigma=setup.bound
-        )
+        for shape, bound in setup.bounds.items():
+            shift = least_squares(bank.means[shape], bank.covariance)[0] @ bank.means["lensing_isw"]
+            subtracts_lensing(
+                config, sky.source, is_real=sky.is_real, asked=None, shift=shift, sigma=bound
+            )

@@ -1,6 +1,7 @@
 """The third stage: train the estimators, and measure the channels' map."""
 
 from contextlib import suppress
+from itertools import product
 
 from fnlhpc.cluster.scheduler import gather
 from fnlhpc.diagnostics.checks import MismatchError
@@ -16,7 +17,7 @@ from fnlhpc.result import Result
 from fnlhpc.store.run import Run, training_key
 from fnlhpc.store.schema import Models, models_tree
 
-Methods = dict[str, dict[str, Method]]
+Methods = dict[str, dict[str, dict[str, Method]]]
 
 
 def train(run: Run) -> Result:
@@ -49,23 +50,24 @@ def _still_valid(run: Run) -> Methods | None:
 
 
 def _train_methods(run: Run) -> Methods:
-    """Train each estimator that responds to f_NL. It is an error only if none does."""
-    methods = {}
-    with Progress("Training", len(run.setup.banks), comm=run.comm) as progress:
-        for done, bank in enumerate(run.setup.banks, start=1):
-            if trained := run.untrained(bank).train(run.comm):
-                methods[bank] = trained
+    """Train each estimator that responds to f_NL. One of the first shape's must."""
+    methods: Methods = {shape: {} for shape in run.setup.factors}
+    wanted = list(product(methods, run.setup.banks))
+    with Progress("Training", len(wanted), comm=run.comm) as progress:
+        for done, (shape, bank) in enumerate(wanted, start=1):
+            if trained := run.untrained(bank, shape).train(run.comm):
+                methods[shape][bank] = trained
             progress.update(done)
-    if not methods:
+    if not methods[run.setup.shape]:
         raise NoResponseError(NO_RESPONSE)
-    return methods
+    return {shape: banks for shape, banks in methods.items() if banks}
 
 
 def _write_results(run: Run) -> Result:
     """A map that fails the checks leaves the figures that say why, and no f_NL."""
     directory, sky = run.directory, run.observed  # read before anything is removed
     directory.remove_results()
-    with directory.create(directory.models, models_tree(run.models, run.setup.shape)):
+    with directory.create(directory.models, models_tree(run.models)):
         pass
     directory.write_config(run.models.config_toml)
     try:

@@ -8,6 +8,7 @@ import io
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import combinations
 from typing import Any, cast
 
 import numpy as np
@@ -140,6 +141,24 @@ def histograms(
     first, second = (None, None) if ridge else ("calibrated", "raw")
     axes.stairs(calibrated, edges, baseline=base, label=first, fill=True, fc=colour, alpha=0.4)
     axes.stairs(raw, edges, baseline=base, label=second, color=GREY, linewidth=1)
+
+
+def contours(
+    names: Sequence[str], centre: np.ndarray, covariance: np.ndarray, colour: str
+) -> Figure:
+    """Return a row of panels, each with the 68% and 95% regions of two Gaussian amplitudes."""
+    pairs = [list(pair) for pair in combinations(range(len(names)), 2)]
+    figure = _Figure(figsize=(_COLUMN_INCH * len(pairs) ** 0.7, 2.5), layout="constrained")
+    angle = np.linspace(0, 2 * np.pi, 100)
+    for axes, pair in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
+        ellipse = np.linalg.cholesky(covariance[pair][:, pair]) @ [np.cos(angle), np.sin(angle)]
+        for share, alpha in ((0.95, 0.25), (0.6827, 0.5)):
+            radius = np.sqrt(-2 * np.log(1 - share))
+            axes.fill(*(centre[pair, None] + radius * ellipse), color=colour, alpha=alpha, lw=0)
+        axes.axhline(0, **GUIDE)
+        axes.axvline(0, **GUIDE)
+        axes.set(xlabel=f"{FNL}, {names[pair[0]]}", ylabel=f"{FNL}, {names[pair[1]]}")
+    return figure
 
 
 def as_svg(figure: Figure) -> bytes:

@@ -20,7 +20,7 @@ from fnlhpc.estimators.estimator import Estimator
 from fnlhpc.estimators.network.trajectory import Trajectory
 from fnlhpc.report import drawing, skymaps
 from fnlhpc.report.drawing import ESTIMATE, FNL, GREY, GUIDE, INK, RAW, SHADES, finished, panel
-from fnlhpc.report.wording import colour_of, estimator_label
+from fnlhpc.report.wording import bank_title, colour_of, estimator_label
 from fnlhpc.result import decimals_for, number
 from fnlhpc.store.run import Run
 
@@ -29,6 +29,7 @@ __all__ = [
     "dispersion",
     "distributions",
     "gaussian_skies",
+    "joint_contours",
     "learning_curve",
     "maps",
     "noise_pattern",
@@ -39,6 +40,9 @@ __all__ = [
     "true_positives",
 ]
 
+# The checks that each spectrum and each field's pattern belong to.
+SPECTRA = {"TT": "scales", "EE": "scales_E", "TE": "te", "BB": "bb"}
+PATTERNS = {"T": "noise_pattern", "E": "noise_pattern_E"}
 _RESPONSE_POINTS = 13
 
 
@@ -59,16 +63,24 @@ def _figure(draw: Callable[..., Figure]) -> Callable[..., Figure]:
 
 
 @_figure
-def overview(run: Run) -> Figure:
+def overview(run: Run, shape: str | None = None) -> Figure:
     """Draw each estimator's intervals; or, with no map, its σ beside the Fisher bound.
 
     Parameters
     ----------
     run : TrainedRun or path
+    shape : str, optional
+        By default the first.
     """
-    entries = run.results.estimators
+    results = run.results.shapes[shape := _shape(run, shape)]
+    entries, fields = results.estimators, run.results.fields
     is_measured = any(entry.fnl is not None for entry in entries.values())
-    axes = panel("All estimators", FNL if is_measured else f"σ({FNL})", "", left_inch=1.12)
+    axes = panel(
+        "All estimators" + _suffix(run, shape),
+        FNL if is_measured else f"σ({FNL})",
+        "",
+        left_inch=1.5 if "E" in fields else 1.12,
+    )
     for row, (name, entry) in enumerate(entries.items()):
         colour = colour_of(name.partition("/")[0])
         if not is_measured:
@@ -78,11 +90,27 @@ def overview(run: Run) -> Figure:
     if is_measured:
         axes.axvline(0, **GUIDE)
     else:
-        axes.axvline(run.results.bound, label="Fisher bound", **GUIDE)
+        axes.axvline(results.bound, label="Fisher bound", **GUIDE)
         axes.set_xlim(left=0)
-    axes.set_yticks(range(len(entries)), map(estimator_label, entries))
+    axes.set_yticks(range(len(entries)), [estimator_label(name, fields) for name in entries])
     axes.set_ylim(len(entries) - 0.4, -0.6)
     return finished(axes)
+
+
+@_figure
+def joint_contours(run: Run) -> Figure:
+    """Draw the 68% and 95% regions of the joint fit, for each two shapes. With no map, about zero.
+
+    Parameters
+    ----------
+    run : TrainedRun or path
+        One that measures several shapes.
+    """
+    if not (joint := run.results.joint) or len(joint.shapes) < 2:
+        raise InputError(f"{os.fspath(run)} has no joint fit of several shapes to draw")
+    centre = np.array(joint.fnl or [0.0] * len(joint.shapes))
+    colour = colour_of(joint.estimator.partition("/")[0])
+    return drawing.contours(joint.shapes, centre, np.array(joint.covariance), colour)
 
 
 @_figure
@@ -97,15 +125,19 @@ def maps(run: Run) -> Figure:
 
 
 @_figure
-def band_powers(run: Run) -> Figure:
+def band_powers(run: Run, spectrum: str | None = None) -> Figure:
     """Draw the map's power in each band of l, against the simulations' mean and scatter.
 
     Parameters
     ----------
     run : TrainedRun or path
         One that has a map.
+    spectrum : "TT", "EE", "TE" or "BB", optional
+        By default the first that was checked.
     """
-    axes, bands = panel("Power by scale", "multipole", "map / simulations"), _details(run, "scales")
+    spectrum, bands = _details(run, SPECTRA, spectrum)
+    title = f"Power by scale{f', {spectrum}' * ('E' in run.results.fields)}"
+    axes = panel(title, "multipole", "map / simulations")
     edges, scatter = np.array([*bands.first_l, bands.last_l[-1] + 1]), np.array(bands.scatter)
     axes.use_sticky_edges = False
     axes.plot((edges[:-1] + edges[1:]) / 2, bands.ratio, "o", color=INK, label="map")
@@ -117,15 +149,17 @@ def band_powers(run: Run) -> Figure:
 
 
 @_figure
-def noise_pattern(run: Run) -> Figure:
+def noise_pattern(run: Run, field: str | None = None) -> Figure:
     """Draw the map's finest-scale variance over the sky, in % above the simulations'.
 
     Parameters
     ----------
     run : TrainedRun or path
         One that has a map.
+    field : "T" or "E", optional
+        By default the first that was checked.
     """
-    return drawing.map_sheet([[skymaps.variance_excess(_details(run, "noise_pattern"))]])
+    return drawing.map_sheet([[skymaps.variance_excess(_details(run, PATTERNS, field)[1])]])
 
 
 @_figure
@@ -204,7 +238,7 @@ def trajectory(run: Run, bank: str | None = None) -> Figure:
 
 
 @_figure
-def gaussian_skies(run: Run, bank: str | None = None) -> Figure:
+def gaussian_skies(run: Run, bank: str | None = None, shape: str | None = None) -> Figure:
     """Draw the estimates of the Gaussian skies, and the normal curve of the quoted σ (figure 4).
 
     Parameters
@@ -212,22 +246,24 @@ def gaussian_skies(run: Run, bank: str | None = None) -> Figure:
     run : TrainedRun or path
     bank : str, optional
         By default the headline's.
+    shape : str, optional
+        By default the first.
     """
-    axes, bank = _bank_panel(run, bank, ESTIMATE, "Gaussian skies")
-    network, colour = run.estimators[bank].methods["nn"], colour_of(bank)
+    axes, bank = _bank_panel(run, bank, ESTIMATE, "Gaussian skies", shape := _shape(run, shape))
+    network, colour = run.by_shape[shape][bank].methods["nn"], colour_of(bank)
     estimates, sigma = network.calibration.gaussian, network.calibration.sigma.value
     edges = drawing.bin_edges(estimates[1], run.config.network.classes, network.fnl_range)
     drawing.histograms(axes, colour, edges, estimates)
     x = np.linspace(edges[0], edges[-1], 81)
     peak = estimates.shape[1] * (edges[1] - edges[0]) / (sigma * np.sqrt(2 * np.pi))
     axes.plot(x, peak * np.exp(-((x / sigma) ** 2) / 2), color=colour)
-    if (fnl := run.results.estimators[f"{bank}/nn"].fnl) is not None:
+    if (fnl := run.results.shapes[shape].estimators[f"{bank}/nn"].fnl) is not None:
         axes.axvline(fnl, color=INK, linestyle="--", linewidth=1, label="this map")
     return finished(axes)
 
 
 @_figure
-def response(run: Run, bank: str | None = None) -> Figure:
+def response(run: Run, bank: str | None = None, shape: str | None = None) -> Figure:
     """Draw the mean and scatter of the estimate against the true f_NL (figure 5).
 
     Parameters
@@ -235,9 +271,11 @@ def response(run: Run, bank: str | None = None) -> Figure:
     run : TrainedRun or path
     bank : str, optional
         By default the headline's.
+    shape : str, optional
+        By default the first.
     """
-    axes, bank = _bank_panel(run, bank, f"true {FNL}", ESTIMATE)
-    fnl, estimates = _unseen_estimates(run.estimators[bank])
+    axes, bank = _bank_panel(run, bank, f"true {FNL}", ESTIMATE, shape)
+    fnl, estimates = _unseen_estimates(run.by_shape[_shape(run, shape)][bank])
     (raw, mean), (raw_scatter, scatter) = estimates.mean(axis=(1, 3)), estimates.std(axis=(1, 3))
     axes.errorbar(fnl, mean, scatter, fmt="o", color=colour_of(bank), label="calibrated")
     axes.fill_between(fnl, raw - raw_scatter, raw + raw_scatter, color=SHADES[2])
@@ -247,7 +285,7 @@ def response(run: Run, bank: str | None = None) -> Figure:
 
 
 @_figure
-def distributions(run: Run, bank: str | None = None) -> Figure:
+def distributions(run: Run, bank: str | None = None, shape: str | None = None) -> Figure:
     """Draw the distribution of the estimate at five true values of f_NL (figure 6).
 
     Parameters
@@ -255,16 +293,18 @@ def distributions(run: Run, bank: str | None = None) -> Figure:
     run : TrainedRun or path
     bank : str, optional
         By default the headline's.
+    shape : str, optional
+        By default the first.
     """
-    axes, bank = _bank_panel(run, bank, ESTIMATE, f"true {FNL}", height_inch=3.4)
-    fnl, estimates = _unseen_estimates(run.estimators[bank])
+    axes, bank = _bank_panel(run, bank, ESTIMATE, f"true {FNL}", shape, height_inch=3.4)
+    fnl, estimates = _unseen_estimates(estimator := run.by_shape[_shape(run, shape)][bank])
     truths, estimates, rows = fnl[::3], estimates[:, 0, ::3], np.arange(5)
     ends = np.quantile(estimates, [0.001, 0.999])
     edges = drawing.bin_edges(ends, run.config.network.classes, fnl[-1])
     for row in rows:
         drawing.histograms(axes, colour_of(bank), edges, estimates[:, row], ridge=int(row))
     axes.vlines(truths, rows, rows + 0.9, label="truth", **GUIDE)
-    decimals = max(decimals_for(run.estimators[bank].methods["nn"].calibration.sigma.value) - 1, 0)
+    decimals = max(decimals_for(estimator.methods["nn"].calibration.sigma.value) - 1, 0)
     axes.set_yticks(rows, [number(truth, decimals) for truth in truths])
     return finished(axes)
 
@@ -299,22 +339,40 @@ def scan(run: Run, bank: str | None = None, quantity: str = "sigma") -> Figure:
     return finished(axes)
 
 
-def _bank_panel(run: Run, bank: str | None, x: str, y: str, **size: float) -> tuple[Axes, str]:
+def _shape(run: Run, shape: str | None) -> str:
+    if (shape := shape or run.setup.shape) not in run.by_shape:
+        raise InputError(f"shape should be one of {list(run.by_shape)}, not {shape!r}")
+    return shape
+
+
+def _suffix(run: Run, shape: str) -> str:
+    return "" if list(run.by_shape) == ["local"] else f": {shape}"
+
+
+def _bank_panel(
+    run: Run, bank: str | None, x: str, y: str, shape: str | None = None, **size: float
+) -> tuple[Axes, str]:
     """Return a panel for one bank's network, and that bank's name."""
-    networks = [name for name, methods in run.models.methods.items() if "nn" in methods]
-    if (bank := bank or run.headline.partition("/")[0]) not in networks:
+    shape = _shape(run, shape)
+    networks = [name for name, own in run.by_shape[shape].items() if "nn" in own.methods]
+    if (bank := bank or run.headline_of(shape).partition("/")[0]) not in networks:
         raise InputError(f"bank should be one that has a network, of {networks}, not {bank!r}")
-    return panel(run.setup.banks[bank].title, x, y, colour=colour_of(bank), **size), bank
+    title = bank_title(bank, run.setup.fields) + _suffix(run, shape)
+    return panel(title, x, y, colour=colour_of(bank), **size), bank
 
 
-def _details(run: Run, check: str) -> Any:
+def _details(run: Run, checks: dict[str, str], choice: str | None) -> tuple[str, Any]:
+    """Return the chosen one of some checks, or the first that the run has; and its details."""
     if not run.results.checks:
         raise InputError(f"{os.fspath(run)} has no map, so it has no data checks to draw")
-    return run.results.checks[check].details
+    made = [name for name, check in checks.items() if check in run.results.checks]
+    if (choice := choice or made[0]) not in made:
+        raise InputError(f"the run has checked {' and '.join(made)}, not {choice!r}")
+    return choice, run.results.checks[checks[choice]].details
 
 
 def _path(run: Run, bank: str) -> Trajectory:
-    path = run.models.methods[bank]["nn"].trajectory
+    path = run.methods()[f"{bank}/nn"].trajectory
     assert path is not None
     return path
 

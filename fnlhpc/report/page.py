@@ -39,18 +39,26 @@ def build_report(run: Run, config_path: Path) -> tuple[str, dict[str, str | byte
         "headline": results.estimators[results.headline],
         "table": table,
         "banks": banks,
+        "titles": {name: wording.bank_title(name, results.fields) for name in banks},
         "options": run.config.network,
-        "networks": [name for name, methods in run.models.methods.items() if "nn" in methods],
+        "networks": [name for name in run.setup.main_banks if f"{name}/nn" in results.estimators],
         "guided": [
-            k for k, v in banks.items() if v.has_theory and run.config.analysis.theory_weights
+            k
+            for k, v in run.setup.main_banks.items()
+            if v.has_theory and run.config.analysis.theory_weights
         ],
         "learning_curves": run.stored_lines(run.directory.learning_curve),
         "scan": run.stored_lines(run.directory.scan),
         "sky": {"source": None, "is_mock": False} if run.observed is None else run.observed,
         "frame": run.setup.survey.frame,
-        "masked": masked,
+        "masked": masked[0],
+        "stokes": masked[1:],
         "wavelet_maps": wavelet_maps,
-        "pattern": results.checks and skymaps.variance_excess(results.checks.noise_pattern.details),
+        "patterns": {
+            field: skymaps.variance_excess(results.checks[check].details)
+            for field, check in figures.PATTERNS.items()
+            if check in (results.checks or {})
+        },
         "provenance": _provenance(run, config_path),
         "panels": {},
     }
@@ -61,15 +69,27 @@ def build_report(run: Run, config_path: Path) -> tuple[str, dict[str, str | byte
             files[f"figures/{name}.pdf"] = drawing.as_pdf(figure)
         sheet = drawing.map_sheet(skymaps.captioned(run, masked, wavelet_maps))
         files["figures/maps.pdf"] = drawing.as_pdf(sheet)
-        if results.checks:
-            files["figures/checks-pattern.pdf"] = drawing.as_pdf(figures.noise_pattern(run))
+        for field in content["patterns"]:
+            name = f"figures/checks-pattern{f'-{field}' * (field != 'T')}.pdf"
+            files[name] = drawing.as_pdf(figures.noise_pattern(run, field))
         return _templates().get_template("page.html").render(content), files
 
 
 def _panels(run: Run, content: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
     yield "overview", figures.overview(run)
-    if run.results.checks:
-        yield "checks-power", figures.band_powers(run)
+    for spectrum, check in figures.SPECTRA.items():
+        if check in (run.results.checks or {}):
+            yield (
+                f"checks-power{f'-{spectrum}' * (spectrum != 'TT')}",
+                figures.band_powers(run, spectrum),
+            )
+    if len(run.results.shapes) > 1 and run.results.joint:
+        yield "joint", figures.joint_contours(run)
+    for shape in list(run.by_shape)[1:]:
+        yield f"overview-{shape}", figures.overview(run, shape)
+        if run.headline_of(shape).endswith("/nn"):
+            yield f"gaussian-{shape}", figures.gaussian_skies(run, shape=shape)
+            yield f"response-{shape}", figures.response(run, shape=shape)
     for bank in content["networks"]:
         if content["learning_curves"].get(bank):
             yield f"training-size-{bank}", figures.learning_curve(run, bank)
@@ -105,6 +125,9 @@ def _templates() -> Environment:
         "number": result.number,
         "interval_ends": result.interval_ends,
         "label": wording.estimator_label,
+        "decimals": result.decimals_for,
+        "by_field": result.by_field,
+        "warnings": result.warnings_of,
         "colour": wording.colour_of,
         "prose": _prose,
         "jpeg": lambda image: _inline(drawing.as_jpeg(image), "jpeg"),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from ducc0.healpix import Healpix_Base
 
+from fnlhpc.report.wording import bank_title
 from fnlhpc.sky.realisation import SETUP
 from fnlhpc.store.run import Run
 
@@ -49,32 +50,35 @@ def project(sky: np.ndarray, kept: np.ndarray, *, width: int, ordering: str = "R
     return view
 
 
-def sky_images(run: Run) -> tuple[SkyImage, dict[str, list[SkyImage]]]:
-    """Return the run's masked map, or else a simulated sky, and a few wavelet maps of each bank."""
-    sphere, mask, nthreads = run.analyser.sphere, run.setup.survey.mask, run.nthreads
+def sky_images(run: Run) -> tuple[list[SkyImage], dict[str, list[SkyImage]]]:
+    """Return the masked I, Q and U of the map or of a simulation, and some wavelet maps by bank."""
+    sphere, survey, nthreads = run.analyser.sphere, run.setup.survey, run.nthreads
     sky = run.observed.values_uk if run.observed else run.simulator.realise(SETUP, 0).gaussian
     filled = sphere.fill(sky, nthreads=nthreads)
-    alm, view = sphere.alm(filled, nthreads=nthreads), project(filled[0], mask, width=_SKY_WIDTH)
-    wavelets = {
-        name: [
-            _in_rms(title, project(values, mask, width=_WAVELET_WIDTH))
-            for title, values in bank.wavelet_maps(sphere, filled, alm, _MAPS_PER_BANK)
+    alm, masked, wavelets = sphere.alm(filled, nthreads=nthreads), [], {}
+    for name, values, mask in zip("IQU", filled, survey.by_row(survey.masks), strict=False):
+        view = project(values, mask, width=_SKY_WIDTH if name == "I" else _WAVELET_WIDTH)
+        masked.append(SkyImage(name, view, _round_limit(view), "µK"))
+    for name, bank in run.setup.main_banks.items():
+        own, rows = sphere.only(bank.fields), survey.rows(bank.fields)
+        wavelets[name] = [
+            _in_rms(title, project(values, own.survey.mask, width=_WAVELET_WIDTH))
+            for title, values in bank.wavelet_maps(own, filled[rows], alm[rows], _MAPS_PER_BANK)
         ]
-        for name, bank in run.setup.banks.items()
-    }
-    return SkyImage("Masked sky", view, _round_limit(view), "µK"), wavelets
+    return masked, wavelets
 
 
 def captioned(
-    run: Run, masked: SkyImage, wavelets: dict[str, list[SkyImage]]
+    run: Run, masked: list[SkyImage], wavelets: dict[str, list[SkyImage]]
 ) -> list[list[SkyImage]]:
     """Return `sky_images` as the rows of a sheet, whose titles must stand without the page."""
-    sky, banks = run.observed, run.setup.banks
+    sky, fields, (temperature, *stokes) = run.observed, run.setup.fields, masked
     kind = "Simulated Gaussian sky" if sky is None else "Mock map" if sky.is_mock else "Map"
-    return [[replace(masked, title=f"{kind}, masked")]] + [
-        [replace(image, title=f"{banks[name].title}: {image.title}") for image in images]
+    rows = [[replace(temperature, title=f"{kind}, masked")], stokes] + [
+        [replace(image, title=f"{bank_title(name, fields)}: {image.title}") for image in images]
         for name, images in wavelets.items()
     ]
+    return list(filter(None, rows))
 
 
 def variance_excess(details: Any) -> SkyImage:

@@ -22,7 +22,7 @@ Cell = tuple[float | None, float | None]
 
 
 class Table:
-    """The figures of a run's results.
+    """The figures of a run's first shape.
 
     Attributes
     ----------
@@ -30,7 +30,7 @@ class Table:
     """
 
     def __init__(self, results: Result) -> None:
-        self.decimals = decimals_for(results.sigma)
+        self.decimals, self._fields = decimals_for(results.sigma), results.fields
         self.cells: dict[str, dict[str, dict[str, Cell]]] = {"calibrated": {}, "raw": {}}
         for name, entry in results.estimators.items():
             self.cells["calibrated"][name] = {
@@ -83,7 +83,11 @@ class Table:
             lines += [r"\hline", _latex_row([title])]
             for name in rows:
                 cells = [r" \pm ".join(self.text(reading, name, column)) for column in columns]
-                lines.append(_latex_row([estimator_label(name), *(c and f"${c}$" for c in cells)]))
+                lines.append(
+                    _latex_row(
+                        [estimator_label(name, self._fields), *(c and f"${c}$" for c in cells)]
+                    )
+                )
         return "\n".join([*lines, r"\hline", r"\end{tabular}", ""]).replace("−", "-")
 
 

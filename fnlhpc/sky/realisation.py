@@ -12,8 +12,9 @@ class Realisation:
 
     Parameters
     ----------
-    gaussian : (fields, npix) float32 ndarray in µK, or (fields, n) complex64 a_lm
-        The sky at zero amplitude, noise included.
+    gaussian : (rows, npix) float32 ndarray in µK, or (rows, n) complex64 a_lm
+        The sky at zero amplitude, noise included. The rows are I, Q and U, or T, E and B; a
+        survey of temperature has only the first.
     parts : dict of ndarray
         By shape, what unit amplitude adds.
     """

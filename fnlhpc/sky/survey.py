@@ -1,14 +1,17 @@
 """What observes the sky, and what that makes of its power."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fnlhpc.errors import InputError
-from fnlhpc.theory.fisher import whitening
+from fnlhpc.theory.shapes import Shape
+from fnlhpc.theory.whitening import whitening
 
+# The rows that each field takes in a map (I; Q and U) and in its a_lm (T; E and B).
+ROWS = {"T": 1, "E": 2}
 # Far down a beam, with no noise, a map's a_lm are mostly power leaked by the mask or the grid.
 # So the weights take the power to be at least this share of C_l.
 _LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-2, 1e-5
@@ -45,7 +48,7 @@ class Survey:
     Parameters
     ----------
     nside, lmin, lmax : int
-        The HEALPix resolution, and the multipoles that are analysed.
+        The HEALPix resolution, and the first and last multipoles that are analysed in any field.
     masks : (fields, npix) bool ndarray
         True where a RING pixel is kept.
     channels : tuple of Channel
@@ -57,8 +60,13 @@ class Survey:
         Whether the beams hold the whole pixel window, so that finer maps can be averaged down.
     measured_noise : ((fields, lmax + 1) ndarray, (fields, npix) ndarray) or None
         N_l and the variance in each pixel, from users' noise maps, in place of the channels'.
-    fields : tuple of str
-        The names along every field axis. Today that is the temperature alone.
+    fields : str
+        The letters along every field axis: "T", "TE" or "E". A map has a row for T, which is I,
+        and two for E, which are Q and U. Its a_lm have the same rows: T, and then E and B.
+    ranges : (fields, 2) int ndarray or None
+        Each field's own lmin and lmax, where they differ.
+    signal_bb : (as signal_cl,) ndarray or None
+        The sky's B-mode power in µK², if it is polarised.
     """
 
     nside: int
@@ -70,7 +78,9 @@ class Survey:
     frame: str | None = None
     has_pixel_window: bool = True
     measured_noise: tuple[np.ndarray, np.ndarray] | None = None
-    fields: tuple[str, ...] = ("T",)
+    fields: str = "T"
+    ranges: np.ndarray | None = None
+    signal_bb: np.ndarray | None = None
 
     @property
     def npix(self) -> int:
@@ -87,6 +97,81 @@ class Survey:
         """The share of the sky that is kept."""
         return np.count_nonzero(self.mask) / self.npix
 
+    @property
+    def limits(self) -> np.ndarray:
+        """Each field's (fields, 2) lmin and lmax."""
+        return (
+            np.tile([self.lmin, self.lmax], (len(self.fields), 1))
+            if self.ranges is None
+            else self.ranges
+        )
+
+    def rows(self, fields: str) -> slice:
+        """Return the rows of a map, or of its a_lm, that some fields take.
+
+        Parameters
+        ----------
+        fields : "T", "E" or "TE"
+        """
+        first = self.fields.index(fields)
+        return slice(first, first + sum(ROWS[name] for name in fields))
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """Return values for each row of a map.
+
+        Parameters
+        ----------
+        values : (fields, ...) ndarray
+        """
+        return values if self.fields == "T" else values.repeat([ROWS[f] for f in self.fields], 0)
+
+    def only(self, fields: str) -> "Survey":
+        """Return the survey of some fields alone, with their own mask and multipoles.
+
+        Parameters
+        ----------
+        fields : "T", "E" or "TE"
+        """
+        return self if fields == self.fields else self._alone[fields]
+
+    def restrict(self, shape: Shape, fields: str) -> Shape:
+        """Return a shape as `only(fields)` needs it.
+
+        Parameters
+        ----------
+        shape : Shape
+        fields : "T", "E" or "TE"
+        """
+        return shape.only([self.fields.index(name) for name in fields], self.only(fields).lmax)
+
+    @cached_property
+    def _alone(self) -> dict[str, "Survey"]:
+        return {name: self._field(place) for place, name in enumerate(self.fields)}
+
+    def _field(self, place: int) -> "Survey":
+        own, (lmin, lmax) = slice(place, place + 1), self.limits[place].tolist()
+        channels = (
+            Channel(
+                c.name,
+                c.beam[own],
+                c.noise_variance_uk2[own],
+                None if c.noise_spectrum_uk2 is None else c.noise_spectrum_uk2[own],
+            )
+            for c in self.channels
+        )
+        noise = self.measured_noise
+        return replace(
+            self,
+            lmin=lmin,
+            lmax=lmax,
+            masks=self.masks[own],
+            channels=tuple(channels),
+            signal_cl=self.signal_cl[:, own, own],
+            measured_noise=noise and (noise[0][own, : lmax + 1], noise[1][own]),
+            fields=self.fields[own],
+            ranges=None,
+        )
+
     def coadd_weights(self) -> list[np.ndarray]:
         """Return each channel's inverse-variance weight, (fields, npix or 1). They sum to one.
 
@@ -100,8 +185,8 @@ class Survey:
         return list((weights / weights.sum(axis=0)).astype(np.float32))
 
     def coadd(self, maps_uk: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the noise-weighted mean of one (fields, npix) map a channel, as float32."""
-        weighted = zip(self.coadd_weights(), maps_uk, strict=True)
+        """Return the noise-weighted mean of one (rows, npix) map a channel, as float32."""
+        weighted = zip(map(self.by_row, self.coadd_weights()), maps_uk, strict=True)
         return np.asarray(sum(weight * sky for weight, sky in weighted), np.float32)
 
     @cached_property
@@ -163,15 +248,27 @@ class Survey:
         shortfall = leaked * self.signal_cl[: self.lmax + 1] - self.covariance
         return self.covariance + np.maximum(shortfall, 0) * np.eye(len(self.fields))
 
-    def gain(self, covariance: np.ndarray) -> np.ndarray:
-        """Return the (lmax + 1, fields, fields) matrices that take the sky to unit variates.
+    def whitening(self, covariance: np.ndarray) -> np.ndarray:
+        """Return the matrices that take a map to unit variates, within each field's multipoles.
 
         Parameters
         ----------
         covariance : (lmax + 1, fields, fields) ndarray
             `covariance` for the bound, or `weighting_covariance` for filters and weights.
         """
-        gain = whitening(covariance, lmin=self.lmin) * self.beam.T[: self.lmax + 1, None]
+        l = np.arange(self.lmax + 1)[:, None]
+        is_used = (self.limits[:, 0] <= l) & (l <= self.limits[:, 1])
+        return whitening(covariance * is_used[:, None] * is_used[:, :, None], lmin=self.lmin)
+
+    def gain(self, covariance: np.ndarray) -> np.ndarray:
+        """Return the (lmax + 1, fields, fields) matrices that take the sky to unit variates.
+
+        Parameters
+        ----------
+        covariance : (lmax + 1, fields, fields) ndarray
+            As for `whitening`.
+        """
+        gain = self.whitening(covariance) * self.beam.T[: self.lmax + 1, None]
         if not gain.any():
             raise InputError(
                 "The beam is zero at every multipole from lmin to lmax, so the map holds no "
@@ -185,12 +282,12 @@ class Survey:
         Power above lmax aliases, so simulations must hold it too.
         """
         modes = 2 * np.arange(3 * self.nside) + 1
-        signal = modes * np.einsum("lff,fl->l", cl, self.beam**2)
-        noise = modes * self.declared_noise_cl.sum(axis=0)
+        signal = modes * np.einsum("lff,fl->fl", cl, self.beam**2)
+        noise = modes * self.declared_noise_cl
         is_coloured = any(channel.noise_spectrum_uk2 is not None for channel in self.channels)
-        from_l_up = np.cumsum((signal + is_coloured * noise)[::-1])[::-1]
-        allowed = _OMITTED_VARIANCE * (signal + noise)[self.nside :].sum()
-        return max(self.lmax, int(np.count_nonzero(from_l_up > allowed)) - 1)
+        from_l_up = np.cumsum((signal + is_coloured * noise)[:, ::-1], axis=1)
+        allowed = _OMITTED_VARIANCE * (signal + noise)[:, self.nside :].sum(axis=1, keepdims=True)
+        return max(self.lmax, int(np.count_nonzero(from_l_up > allowed, axis=1).max()) - 1)
 
 
 def kept_mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:

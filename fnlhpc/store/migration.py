@@ -11,11 +11,12 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import tomli_w
 
-from fnlhpc.config.load import dump_config, load_config
 from fnlhpc.files.digests import abbreviate
 from fnlhpc.progress import announce
 from fnlhpc.store.directory import RunDirectory
@@ -27,6 +28,7 @@ _DEFAULTS = """{
 "sky.lmin": 2, "sky.mask_threshold": 0.9, "sky.mask.holes": 700, "sky.mask.hole_radius_deg": 0.6,
 "channel.pixel_window": true, "simulations.gaussian": 1000, "simulations.pairs": 200,
 "simulations.rotations": false, "simulations.test_gaussian": 0, "simulations.test_pairs": 0,
+"analysis.fields": ["T"], "analysis.shapes": ["local"], "analysis.each_field": true,
 "analysis.wavelets": ["matched", "smhw", "hw"], "analysis.smhw_scales_arcmin":
 [2.9, 4.5, 6.9, 10.6, 16.3, 24.9, 38.3, 58.7, 90.1, 138.3, 212.3, 325.8, 500.0, 767.3],
 "analysis.theory_weights": true, "analysis.linear_term": true, "analysis.normalisation": "model",
@@ -54,6 +56,22 @@ def read(directory: RunDirectory, path: Path, *, deep: bool = True) -> Tree:
     if "models" in tree:
         tree |= _models(tree.pop("models"))
     return tree
+
+
+def read_results(directory: RunDirectory) -> dict[str, Any]:
+    """Return the contents of results.json of either format, as format 2."""
+    results = directory.read_results()
+    if "shapes" not in results:
+        own = {key: results[key] for key in ("bound", "headline", "estimators")}
+        limits = {key: results[key] for key in ("lmin", "lmax", "f_sky")}
+        shapes: Tree = {"local": own | {"unavailable": {}, "differences": {}}}
+        results = {
+            "fields": ["T"],
+            "coverage": {"T": limits},
+            "shapes": shapes,
+            "joint": None,
+        } | results
+    return results
 
 
 def migrate(
@@ -89,8 +107,8 @@ def _adopt_outputs(directory: RunDirectory) -> None:
             directory.ledger.write(directory.path / "format-1" / name, path.read_bytes())
             directory.ledger.adopt(path)
     with suppress(OSError, ValueError):  # a configuration that is the user's stays so
-        text = directory.config.read_bytes().decode()
-        if text == dump_config(load_config(tomllib.loads(text), json.loads(_DEFAULTS))):
+        tables = tomllib.loads(text := directory.config.read_bytes().decode())
+        if text == tomli_w.dumps(tables) and "classes" in tables.get("network", {}):
             directory.ledger.adopt(directory.config)
 
 
@@ -129,7 +147,9 @@ def _setup(old: Tree, fingerprint: dict[str, str]) -> Tree:
     names = [name for name in ("matched", "smhw", "hw") if name in old["banks"]]
     return {
         "survey": survey,
-        "information": bands["fisher_share"][None] / old["bound"] ** 2,
+        "fisher": np.array([[old["bound"] ** -2]]),
+        "information": {"T": bands["fisher_share"][None] / old["bound"] ** 2},
+        "linear_lmax": 0,
         "simulator": {"local": factors},
         "banks": {name: _bank(name, old["banks"][name], design, fingerprint) for name in names},
     }

@@ -16,7 +16,8 @@ from fnlhpc.config.load import dump_config, load_config
 from fnlhpc.config.schema import Config
 from fnlhpc.diagnostics.checks import Checker
 from fnlhpc.diagnostics.power import PowerModel
-from fnlhpc.estimators.estimator import Estimator
+from fnlhpc.estimators.estimator import Estimator, Method
+from fnlhpc.estimators.joint import joint_fit
 from fnlhpc.estimators.own_maps import lend_to_pairs, mean_moments
 from fnlhpc.files.fingerprint import fingerprint
 from fnlhpc.files.simulations import OwnSimulator
@@ -24,10 +25,12 @@ from fnlhpc.files.sky import ObservedMap, read_channels
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.files.vetting import refuse_misleading_files
 from fnlhpc.result import Result
+from fnlhpc.sky.realisation import Realisation
 from fnlhpc.store import migration, schema
 from fnlhpc.store.directory import RunDirectory
 from fnlhpc.store.hdf5 import AbsentError, DamagedError
 from fnlhpc.wavelets.analyser import Analyser
+from fnlhpc.wavelets.linear_term import LinearTerm
 from fnlhpc.wavelets.setup import Setup
 from fnlhpc.wavelets.statistics import Statistics, join
 
@@ -105,7 +108,7 @@ class Run:
     @cached_property
     def results(self) -> Result:
         """The contents of results.json."""
-        return Result(self.directory.read_results())
+        return Result(migration.read_results(self.directory))
 
     @cached_property
     def observed(self) -> ObservedMap | None:
@@ -120,12 +123,26 @@ class Run:
     @cached_property
     def analyser(self) -> Analyser:
         """What takes a sky to its statistics."""
-        return Analyser(self.setup.survey, self.setup.banks)
+        return Analyser(self.setup.survey, self.setup.banks, self.setup.linear_lmax)
+
+    def statistics(self, sky_uk: np.ndarray) -> Statistics:
+        """Return a map's statistics, as those of the `simulations` are.
+
+        Parameters
+        ----------
+        sky_uk : (rows, npix) ndarray
+        """
+        return self.linear_term.subtract(self.analyser(Realisation(sky_uk), nthreads=self.nthreads))
+
+    @property
+    def linear_term(self) -> LinearTerm:
+        """The linear term that the stored Gaussian skies give."""
+        return self._stored[1]
 
     @cached_property
-    def power(self) -> PowerModel:
-        """The power that the checks expect of a map."""
-        return PowerModel(self.setup)
+    def powers(self) -> dict[str, PowerModel]:
+        """For each analysed field, the power that the checks expect of a map."""
+        return {field: PowerModel(self.setup, field) for field in self.setup.fields}
 
     @cached_property
     def checker(self) -> Checker:
@@ -134,20 +151,20 @@ class Run:
         bank = self.headline.partition("/")[0]
         unrotated = {"pair": self.simulations["pair"][: self.config.simulations.pairs]}
         skies = self.simulations | unrotated
-        return Checker(self.setup, self.power, skies, bank, expects_spots=declared)
+        return Checker(self.setup, self.powers, skies, bank, expects_spots=declared)
 
     @cached_property
     def own_means(self) -> dict[str, np.ndarray]:
         """By bank, the (statistics,) mean third moments of users' own maps, if there are any."""
         if not self.config.simulations.has_own_maps:
             return {}
-        maps, linear_term = self._stored["gaussian"], self.config.analysis.linear_term
+        maps, linear_term = self._stored[0]["gaussian"], self.config.analysis.linear_term
         return mean_moments(maps, self.setup.banks, linear_term=linear_term)
 
     @cached_property
     def simulations(self) -> dict[str, Statistics]:
         """The skies to train on, by kind. Rotated pairs are among the pairs."""
-        kinds = dict(self._stored)
+        kinds = dict(self._stored[0])
         if rotated := kinds.pop("rotated_pair", None):
             parents = np.tile(np.arange(len(rotated)), 2)
             kinds["pair"] = replace(join([kinds["pair"], rotated]), parents=parents)
@@ -156,30 +173,65 @@ class Run:
             kinds["gaussian"], kinds["pair"] = lend_to_pairs(centred, kinds["pair"])
         return kinds
 
-    def untrained(self, bank: str) -> Estimator:
+    def untrained(self, bank: str, shape: str | None = None) -> Estimator:
         """Return a new estimator on one bank's simulations.
 
         Parameters
         ----------
         bank : str
+        shape : str, optional
+            By default the first.
         """
         skies = {kind: statistics.of(bank) for kind, statistics in self.simulations.items()}
-        options = self.config.options(bank)
-        return Estimator(self.setup.banks[bank], skies, options, bound=self.setup.bound)
+        options = self.config.options(bank, shape)
+        return Estimator(
+            self.setup.banks[bank], skies, options, bound=self.setup.bounds[options.shape]
+        )
 
     @cached_property
-    def estimators(self) -> dict[str, Estimator]:
-        """The trained estimator of each bank."""
-        estimators = {bank: self.untrained(bank) for bank in self.models.methods}
-        for bank, estimator in estimators.items():
-            estimator.methods = self.models.methods[bank]
+    def by_shape(self) -> dict[str, dict[str, Estimator]]:
+        """The trained estimators, by shape and then by bank."""
+        estimators: dict[str, dict[str, Estimator]] = {}
+        for shape, banks in self.models.methods.items():
+            estimators[shape] = {bank: self.untrained(bank, shape) for bank in banks}
+            for bank, estimator in estimators[shape].items():
+                estimator.methods = banks[bank]
         return estimators
 
     @property
+    def estimators(self) -> dict[str, Estimator]:
+        """The first shape's trained estimator of each bank."""
+        return self.by_shape[self.setup.shape]
+
+    @cached_property
+    def joint_fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """What unmixes the shapes' estimates on the headline's bank, and their covariance then."""
+        return joint_fit([own[self.headline.partition("/")[0]] for own in self.by_shape.values()])
+
+    def methods(self, shape: str | None = None) -> dict[str, Method]:
+        """Return a shape's trained methods, under names such as "matched/nn", the best bank first.
+
+        Parameters
+        ----------
+        shape : str, optional
+            By default the first.
+        """
+        banks = self.models.methods[shape or self.config.analysis.shapes[0]]
+        return {f"{bank}/{name}": each for bank, own in banks.items() for name, each in own.items()}
+
+    @property
     def headline(self) -> str:
-        """The best bank's network, such as "matched/nn", or least squares if there is none."""
-        names = [f"{bank}/{name}" for bank, own in self.models.methods.items() for name in own]
-        return min(names, key=lambda name: not name.endswith("/nn"))
+        """The first shape's `headline_of`."""
+        return self.headline_of(self.config.analysis.shapes[0])
+
+    def headline_of(self, shape: str) -> str:
+        """Return the best bank's network, such as "matched/nn", or least squares if there is none.
+
+        Parameters
+        ----------
+        shape : str
+        """
+        return min(self.methods(shape), key=lambda name: not name.endswith("/nn"))
 
     @cached_property
     def training_id(self) -> str:
@@ -200,20 +252,25 @@ class Run:
         return Result()
 
     @cached_property
-    def _stored(self) -> dict[str, Statistics]:
-        """As many skies as the configuration wants; statistics.h5 may hold more."""
-        tree, counts = (
-            migration.read(self.directory, self.directory.statistics),
-            self.config.simulations.counts,
-        )
-        kinds = {kind: schema.to_statistics(tree, kind)[:count] for kind, count in counts.items()}
+    def _stored(self) -> tuple[dict[str, Statistics], LinearTerm]:
+        """As many skies as the configuration wants, less their linear term; and that term."""
+        tree, setup = migration.read(self.directory, self.directory.statistics), self.setup
+        counts = self.config.simulations.counts.items()
+        kinds = {kind: schema.to_statistics(tree, kind)[:count] for kind, count in counts}
+        banks = setup.banks if self.config.analysis.linear_term else {}
+        term = LinearTerm(setup.survey, banks, kinds["gaussian"], setup.linear_lmax)
+        kinds = {
+            kind: term.subtract(skies, are_its_own=kind == "gaussian")
+            for kind, skies in kinds.items()
+        }
         arrays = [skies.arrays for skies in kinds.values()]
         for name in _OPTIONAL:  # kept only if every sky has it. An absent row is zero.
             if not all(name in each and each[name][:, 0].any(axis=1).all() for each in arrays):
                 for each in arrays:
                     each.pop(name, None)
-        refuse_misleading_files(self.config, self.power, kinds)
-        return kinds
+        for power in self.powers.values():
+            refuse_misleading_files(self.config, power, kinds)
+        return kinds, term
 
 
 def stored_defaults(directory: RunDirectory) -> dict[str, Any]:

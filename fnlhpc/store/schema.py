@@ -6,7 +6,7 @@ by the format and listed in the manual. Those on the right may change.
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,17 +23,17 @@ from fnlhpc.store.hdf5 import Tree, by_path, listed
 from fnlhpc.theory.simulation import NonGaussianFactors
 from fnlhpc.wavelets.banks import bank_class
 from fnlhpc.wavelets.setup import Setup
-from fnlhpc.wavelets.statistics import PAIR_POWERS, Statistics
+from fnlhpc.wavelets.statistics import Statistics, pair_powers
 
 
 def _names(unchanged: str, **renamed: str) -> dict[str, str]:
     return {name: name for name in unchanged.split()} | renamed
 
 
-_SURVEY = _names("nside masks signal_cl frame", pixel_window="has_pixel_window")
+_SURVEY = _names("nside masks signal_cl signal_bb frame", pixel_window="has_pixel_window")
 _CHANNEL = _names("name beam noise_variance_uk2 noise_spectrum_uk2")
 _FACTORS = _names("input_windows node_mixing output_mixing output_windows")
-_BANK = _names("filters triples linear_term means covariance", model_sigma="sigma")
+_BANK = _names("filters triples linear_term means covariance fields", model_sigma="sigma")
 _FIT = _names("weights centres curve")
 _CURVES = _names("fnl mean mean_error scatter departure", gaussian_estimates="gaussian")
 _FIGURES = _names("sigma raw_spread raw_slope")
@@ -52,9 +52,9 @@ class Models:
     ----------
     config_toml : str
         The configuration that it was under.
-    methods : dict of dict of Method
-        By bank, and then "nn" and "wls".
-    template_uk : (fields, npix) ndarray or None
+    methods : dict of dict of dict of Method
+        By shape, then by bank, and then "nn" and "wls".
+    template_uk : (rows, npix) ndarray or None
         The foreground template.
     source_means : dict of (batches, statistics) ndarray
         For each bank without theory, the simulated third moments of point sources of 1 µK³.
@@ -63,7 +63,7 @@ class Models:
     """
 
     config_toml: str
-    methods: dict[str, dict[str, Method]]
+    methods: dict[str, dict[str, dict[str, Method]]]
     template_uk: np.ndarray | None
     source_means: dict[str, np.ndarray]
     digests: dict[str, str]
@@ -71,23 +71,24 @@ class Models:
 
 def setup_tree(setup: Setup, fingerprint: Mapping[str, str]) -> Tree:
     """Return the contents of a new setup.h5."""
-    survey, each_field = setup.survey, np.ones(len(setup.survey.fields), int)
-    noise = survey.measured_noise
+    survey, noise = setup.survey, setup.survey.measured_noise
     return {
         "setup_id": uuid.uuid4().hex,
         "fields": list(survey.fields),
         "shapes": list(setup.factors),
-        "powers": PAIR_POWERS,
+        "powers": pair_powers(list(setup.factors)),
         "fingerprint": json.dumps(fingerprint),
         "defaults": json.dumps(default_values()),
         "survey": {
             **_stored(survey, _SURVEY),
-            "lmin": survey.lmin * each_field,
-            "lmax": survey.lmax * each_field,
+            "lmin": survey.limits[:, 0],
+            "lmax": survey.limits[:, 1],
             "channels": [_stored(channel, _CHANNEL) for channel in survey.channels],
             "measured_noise": noise and {"spectrum_uk2": noise[0], "variance": noise[1]},
         },
+        "fisher": setup.fisher,
         "information": setup.information,
+        "linear_lmax": setup.linear_lmax,
         "simulator": {name: _stored(recipe, _FACTORS) for name, recipe in setup.factors.items()},
         "banks": {name: _stored(bank, _BANK) for name, bank in setup.banks.items()},
     }
@@ -102,11 +103,12 @@ def to_setup(tree: Tree) -> Setup:
         lmax=int(own["lmax"].max()),
         channels=tuple(Channel(**_loaded(each, _CHANNEL)) for each in listed(own["channels"])),
         measured_noise=noise and (noise["spectrum_uk2"], noise["variance"]),
-        fields=tuple(tree["fields"]),
+        fields="".join(tree["fields"]),
+        ranges=np.column_stack([own["lmin"], own["lmax"]]),
     )
     factors = {k: NonGaussianFactors(**_loaded(v, _FACTORS)) for k, v in tree["simulator"].items()}
     banks = {name: bank_class(name)(**_loaded(v, _BANK)) for name, v in tree["banks"].items()}
-    return Setup(survey, factors, banks, tree["information"])
+    return Setup(survey, factors, banks, tree["fisher"], tree["information"], tree["linear_lmax"])
 
 
 def to_statistics(tree: Tree, kind: str) -> Statistics:
@@ -114,29 +116,31 @@ def to_statistics(tree: Tree, kind: str) -> Statistics:
     return Statistics(by_path(tree[kind]), shapes=tuple(tree["shapes"]), powers=tree["powers"])
 
 
-def models_tree(models: Models, shape: str) -> Tree:
-    """Return the contents of models.h5, for the estimators of one shape."""
-    methods = {
-        bank: {name: _method_tree(method) for name, method in own.items()}
-        for bank, own in models.methods.items()
-    }
+def models_tree(models: Models) -> Tree:
+    """Return the contents of models.h5."""
     return {
         "config": models.config_toml,
         "digests": json.dumps(models.digests),
         "template_uk": models.template_uk,
         "simulated_means": {"point_sources": models.source_means},
-        "estimators": {shape: methods},
+        "estimators": _each_method(_method_tree, models.methods),
     }
 
 
 def to_models(tree: Tree) -> Models:
-    """Return what models.h5 holds, with the estimators of its first shape."""
-    methods = {
-        bank: {name: _to_method(method) for name, method in own.items()}
-        for bank, own in tree["estimators"][tree["shapes"][0]].items()
-    }
+    """Return what models.h5 holds."""
+    methods = _each_method(_to_method, tree["estimators"])
     sources, digests = tree["simulated_means"]["point_sources"], json.loads(tree["digests"])
     return Models(tree["config"], methods, tree.get("template_uk"), sources, digests)
+
+
+def _each_method(convert: Callable[[Any], Any], shapes: Tree) -> Tree:
+    return {
+        shape: {
+            bank: {name: convert(each) for name, each in own.items()} for bank, own in banks.items()
+        }
+        for shape, banks in shapes.items()
+    }
 
 
 def _method_tree(method: Method) -> Tree:

@@ -2,7 +2,8 @@
 
 from itertools import product
 
-from fnlhpc.config.schema import ChannelTable, Config
+from fnlhpc.config.channel import ChannelTable
+from fnlhpc.config.schema import Config
 from fnlhpc.store.run import Run
 
 _SHARE_IT = "give the channel the same name in both runs, and run them again"

@@ -4,13 +4,14 @@ A statistic is the mean over the sphere of w_i w_j w_k, for i <= j <= k in lexic
 `windows` are (n, fields, lmax + 1), and each makes one map from all the fields.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from fnlhpc.theory.legendre import quadrature_blocks
-from fnlhpc.theory.shapes import PERMUTATIONS, Shape, distinct_factors
+from fnlhpc.theory.shapes import PERMUTATIONS, Shape, pooled
 
 # Weaker modes of the correlation matrix would amplify whatever the full-sky model leaves out.
 _EIGENVALUE_FLOOR = 1e-4
@@ -28,18 +29,19 @@ def all_triples(n_maps: int) -> np.ndarray:
     return triples
 
 
-def statistic_mean(shape: Shape, windows: np.ndarray) -> np.ndarray:
-    """Return the (statistics,) expected third moments of a sky with this shape, under `windows`."""
+def statistic_means(shapes: Sequence[Shape], windows: np.ndarray) -> np.ndarray:
+    """Return the (shapes, statistics) expected third moments of skies under `windows`."""
     n, _, multipoles = windows.shape
-    factors, index = distinct_factors(shape.factors)
-    spectra = np.einsum("kfl,nfl->knl", factors, windows).reshape(-1, multipoles)
-    moments = np.zeros((n, n, n))
+    factors, terms, weights = pooled(shapes)
+    spectra = (factors.transpose(2, 0, 1) @ windows.T).reshape(multipoles, -1).T
+    moments = np.zeros((len(terms), n, n, n))
     for block in quadrature_blocks(multipoles - 1):
         filtered = block.correlations(spectra).reshape(len(factors), n, -1)
-        for weight, (first, second, third) in zip(shape.weights, filtered[index], strict=True):
-            moments += (first[:, None] * second) @ (weight * block.weights * third).T
-    symmetric = np.mean([moments.transpose(order) for order in PERMUTATIONS], axis=0)
-    return 4 * np.pi * symmetric[*all_triples(n).T]
+        for total, (i, j, k) in zip(moments.reshape(-1, n * n, n), terms, strict=True):
+            pairs = filtered[i, :, None] * filtered[j]
+            total += pairs.reshape(n * n, -1) @ (block.weights * filtered[k]).T
+    triples = all_triples(n)[:, PERMUTATIONS].T
+    return 4 * np.pi * np.tensordot(weights, moments, 1)[:, *triples].mean(axis=1)
 
 
 def statistic_covariance(windows: np.ndarray, spectra: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from ducc0.misc import GL_thetas, GL_weights
 
 # Pairs of nodes in a block. It bounds the memory of the correlation functions at any lmax.
-_BLOCK_PAIRS = 800
+_BLOCK_PAIRS = 256
 
 
 @dataclass(frozen=True)

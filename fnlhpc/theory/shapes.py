@@ -1,12 +1,20 @@
 """Reduced bispectra as sums of separable terms: primordial shapes and contaminants alike."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 PERMUTATIONS = tuple(permutations(range(3)))
+
+# The primordial shapes mix three terms. Each has the radial kernels of these powers of P_Φ^⅓, and
+# is S1 / 3, S2 and S3 / 6 in turn, where S1 = P1 P2 + 2 permutations, S2 = (P1 P2 P3)^⅔ and
+# S3 = P1^⅓ P2^⅔ P3 + 5 permutations.
+TERMS = ((0, 3, 3), (2, 2, 2), (1, 2, 3))
+NONLOCAL = {"equilateral": (-18.0, -12.0, 36.0), "orthogonal": (-54.0, -48.0, 108.0)}
 
 
 @dataclass(frozen=True)
@@ -60,35 +68,67 @@ class Shape:
         """
         return replace(self, factors=np.einsum("lab,tsbl->tsal", gain, self.factors))
 
+    def only(self, places: list[int], lmax: int) -> "Shape":
+        """Return the bispectrum of some fields alone.
+
+        Parameters
+        ----------
+        places : list of int
+            Theirs on the field axis.
+        lmax : int
+            The last multipole to keep.
+        """
+        return replace(self, factors=self.factors[:, :, places, : lmax + 1])
+
 
 def local(node_weights: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> Shape:
     """Return b = 2 Σ_q w_q (α β β + 2 permutations), for (nodes, fields, lmax + 1) α and β."""
     return Shape("local", 6 * node_weights, np.stack([alpha, beta, beta], axis=1))
 
 
-def point_sources(lmax: int) -> Shape:
-    """Return the constant bispectrum of unclustered point sources, b = 1 µK³."""
-    return Shape("point_sources", np.ones(1), np.ones((1, 3, 1, lmax + 1)))
+def point_sources(lmax: int, n_fields: int = 1) -> Shape:
+    """Return the constant bispectrum of unclustered, unpolarised point sources, b = 1 µK³."""
+    return Shape("point_sources", np.ones(1), np.ones((1, 3, 1, lmax + 1)) * np.eye(n_fields, 1))
 
 
 def lensing_isw(cross: np.ndarray, cl: np.ndarray) -> Shape:
-    """Return the bispectrum from the correlation of lensing with the integrated Sachs-Wolfe effect.
+    """Return the bispectrum from the correlation of lensing with the temperature and the E mode.
 
-    With L = l(l + 1), b = ½ (L1 + L2 − L3) C^Tφ_l1 C_l2 + 5 permutations. `cross` is C^Tφ in µK
-    and `cl` the lensed C_l in µK², both (lmax + 1,).
+    With L = l(l + 1), b^XYZ = ½ (L1 + L2 − L3) C^Xφ_l1 C^YZ_l2 + 5 permutations. Where the lensed
+    side Z is E, its spin multiplies that by the ratio of the 3j symbols (l1 l2 l3; 0 2 −2) and
+    (l1 l2 l3; 0 0 0), which is [D (D − 2) − 2 L2 L3] / 2 √[L2 (L2 − 2) L3 (L3 − 2)] with
+    D = L2 + L3 − L1. `cross` is the (fields, lmax + 1) C^Xφ in µK, and `cl` the lensed
+    (lmax + 1, fields, fields) C_l in µK².
     """
-    l = np.arange(cross.size)
-    one, laplacian = np.ones(l.size), l * (l + 1.0)
-    factors = [[laplacian * cross, cl, one], [cross, laplacian * cl, one], [cross, cl, laplacian]]
-    return Shape("lensing_isw", np.array([3.0, 3.0, -3.0]), np.array(factors)[:, :, None])
+    fields, l = len(cross), np.arange(len(cl))
+    laplacian = l * (l + 1.0)
+    spin = np.divide(1, np.sqrt(laplacian * (laplacian - 2.0)), out=np.zeros(l.size), where=l > 1)
+    # Polynomials in (L1, L2, L3), by their powers. For E, the second is the ratio's numerator.
+    deflection: dict[tuple[int, ...], float] = {(1, 0, 0): 3.0, (0, 1, 0): 3.0, (0, 0, 1): -3.0}
+    rotation = {(2, 0, 0): 0.5, (0, 2, 0): 0.5, (0, 0, 2): 0.5, (1, 1, 0): -1.0, (1, 0, 1): -1.0}
+    rotation |= {(1, 0, 0): 1.0, (0, 1, 0): -1.0, (0, 0, 1): -1.0}
+    rotated: dict[tuple[int, ...], float] = defaultdict(float)
+    for (one, x), (other, y) in product(deflection.items(), rotation.items()):
+        rotated[tuple(np.add(one, other))] += x * y
+    weights, factors = list[float](), []
+    for field, (terms, scale) in enumerate([(deflection, 1 + 0 * spin), (rotated, spin)][:fields]):
+        sides = np.array([cross, cl[:, :, field].T * scale, np.eye(fields)[:, [field]] * scale])
+        weights += terms.values()
+        factors += [sides * laplacian ** np.reshape(powers, (3, 1, 1)) for powers in terms]
+    return Shape("lensing_isw", np.array(weights), np.array(factors))
 
 
-def distinct_factors(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (n, fields, lmax + 1) distinct factors, and each side's (terms, 3) place in them.
+def pooled(shapes: Sequence[Shape]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the shapes' distinct factors and terms, since each costs Legendre transforms.
 
-    Every distinct factor costs Legendre transforms, and the local shape repeats β.
+    The factors are (n, fields, lmax + 1), and the (terms, 3) terms are places in them. Last come
+    the (shapes, terms) weights.
     """
-    rows = factors.reshape(-1, *factors.shape[2:])
+    rows = [row for shape in shapes for term in shape.factors for row in term]
     position: dict[bytes, int] = {}
     index = np.array([position.setdefault(row.tobytes(), len(position)) for row in rows])
-    return rows[np.unique(index, return_index=True)[1]], index.reshape(-1, 3)
+    terms, places = np.unique(np.sort(index.reshape(-1, 3)), axis=0, return_inverse=True)
+    owners = np.repeat(np.arange(len(shapes)), [len(shape.weights) for shape in shapes])
+    weights = np.zeros((len(shapes), len(terms)))
+    np.add.at(weights, (owners, places.ravel()), np.concatenate([s.weights for s in shapes]))
+    return np.array([rows[i] for i in np.unique(index, return_index=True)[1]]), terms, weights

@@ -1,4 +1,4 @@
-"""The non-Gaussian part of a sky, factorised so that it takes few spherical transforms.
+"""The local shape's part of a sky, factorised so that it takes few spherical transforms.
 
 Node by node, a^NG = Σ_q w_q α_q [B_q²], where B_q is the sky filtered by β_q / C_l. That is a
 quadratic form in a^G with the kernel K(l; l', l'') = Σ_q w_q α_q(l) β_q(l') β_q(l''), which has low
@@ -6,22 +6,26 @@ rank in each multipole. K itself is fitted, rather than the bispectrum, its symm
 that alone could move terms between the sides and add spurious power to a^NG.
 """
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fnlhpc.theory.shapes import Shape, local
-from fnlhpc.theory.triangles import sample_triangles
+from fnlhpc.theory.triangles import (
+    NEXT,
+    PREVIOUS,
+    by_side,
+    crossed,
+    decorrelation,
+    sample_triangles,
+)
 
 # Transforms run three at a time, so a rank between these would cost as much as the next.
-_RANKS = (3, 6, 9, 12)
+_RANKS = ((3, 3), (3, 6), (6, 3), (6, 6), (9, 6), (9, 9), (12, 9))
 # The output windows are mixed from this many more singular vectors of α than their number.
 _SPARE_VECTORS = 6
 _ALTERNATIONS = 20
 _MULTIPOLE_BINS = 24
-# For each side of a triangle, the other two.
-_NEXT, _PREVIOUS = [1, 2, 0], [2, 0, 1]
 
 
 @dataclass(frozen=True)
@@ -48,37 +52,52 @@ class NonGaussianFactors:
 
 @dataclass(frozen=True)
 class _Sample:
-    """Triangles' (3, n) sides and (n,) Fisher weights, and K (3, n) with each side as output."""
+    """Triangles' (3, n) sides and (n,) Fisher weights, and K (3, n) with each side as output.
 
+    The fields have been through a `decorrelation`, so each has the temperature's `cl`.
+    """
+
+    cl: np.ndarray
     sides: np.ndarray
     weights: np.ndarray
     kernel: np.ndarray
 
 
-def nongaussian_factors(
+def local_factors(
     shape: Shape, spectra: np.ndarray, *, tolerance: float = 2.5e-4
 ) -> NonGaussianFactors:
     """Return the cheapest factors whose bispectrum is the local `shape` to within `tolerance`.
 
-    `spectra`, (at least lmax + 1, 1, 1) in µK², is the temperature's that a^G is drawn from.
-    `tolerance` bounds the squared error of the bispectrum, over its squared norm, in the noiseless
-    Fisher metric; it is never less than 1 − cos². If no ranks up to 12 meet it, those are returned.
+    `spectra`, (at least lmax + 1, fields, fields) in µK², is what a^G is drawn from. `tolerance`
+    bounds the squared error of the bispectrum, over its squared norm, in the noiseless Fisher
+    metric; it is never less than 1 − cos². If no ranks up to 12 meet it, those are returned.
     """
-    (all_alpha,), (all_beta,) = shape.factors[:, :2].transpose(1, 2, 0, 3)
-    cl, node_weights = spectra[: all_alpha.shape[1], 0, 0], shape.weights / 6
-    sides, counts = sample_triangles(cl.size - 1)
+    fields, multipoles = shape.factors.shape[2:]
+    cl, mixing = spectra[:multipoles, 0, 0], decorrelation(spectra[:multipoles])
+    all_alpha, all_beta = (by_side(shape.factors[:, place], mixing) for place in (0, 1))
+    sides, counts = sample_triangles(multipoles - 1, fields)
+    node_weights = shape.weights / 6
     alpha, beta = all_alpha.T[sides] * node_weights, all_beta.T[sides]
-    pairs = beta[_NEXT] * beta[_PREVIOUS]
-    sample = _Sample(sides, counts / cl[sides].prod(axis=0), (alpha * pairs).sum(axis=-1))
-    crossed = alpha[_NEXT] * beta[_PREVIOUS] + beta[_NEXT] * alpha[_PREVIOUS]
+    pairs, weights = beta[NEXT] * beta[PREVIOUS], counts / cl[sides % multipoles].prod(axis=0)
+    sample = _Sample(cl, sides, weights, (alpha * pairs).sum(axis=-1))
     outputs = _singular_windows(all_alpha, pairs * node_weights, sample)
-    inputs = _singular_windows(all_beta, crossed, sample)
+    inputs = _singular_windows(all_beta, crossed(alpha, beta), sample)
     inputs /= np.sqrt(np.diag(_map_covariance(inputs, cl)))[:, None]
-    for r_in, r_out in sorted(product(_RANKS, _RANKS), key=sum):
-        factors = _fit(inputs[:r_in], outputs[: r_out + _SPARE_VECTORS], r_out, sample, cl)
-        if _relative_error(factors, sample, cl) < tolerance:
+    for r_in, r_out in _RANKS:
+        factors, error = _fit(inputs[:r_in], outputs[: r_out + _SPARE_VECTORS], r_out, sample)
+        if error < tolerance:
             break
-    return factors
+    return replace(
+        factors,
+        input_windows=np.einsum("nfl,lfg->ngl", factors.input_windows, mixing),
+        output_windows=np.einsum("lfg,ngl->nfl", np.linalg.pinv(mixing), factors.output_windows),
+    )
+
+
+def square_mixing(maps: int) -> np.ndarray:
+    """Return the (q, maps) means of two maps, whose squares span every quadratic form in them."""
+    rows, columns = np.triu_indices(maps)
+    return (np.eye(maps)[rows] + np.eye(maps)[columns]) / 2
 
 
 def implied_shape(factors: NonGaussianFactors, spectra: np.ndarray) -> Shape:
@@ -90,7 +109,7 @@ def implied_shape(factors: NonGaussianFactors, spectra: np.ndarray) -> Shape:
 
 
 def _singular_windows(kernel: np.ndarray, slopes: np.ndarray, sample: _Sample) -> np.ndarray:
-    """Return (n, lmax + 1) functions that span a (q, lmax + 1) kernel, most important first.
+    """Return (n, sides) functions that span a (q, sides) kernel, most important first.
 
     `slopes`, (3, triangles, q), are the derivatives of the bispectrum by the kernel on each side.
     The Fisher metric that they give is approximated as one over nodes times one over multipoles.
@@ -98,40 +117,44 @@ def _singular_windows(kernel: np.ndarray, slopes: np.ndarray, sample: _Sample) -
     slopes = slopes * np.sqrt(sample.weights)[:, None]
     size = np.linalg.norm(kernel, axis=0)[sample.sides, None]
     node_metric = np.linalg.qr((slopes * size).reshape(-1, len(kernel)), mode="r")
-    l = np.arange(2, kernel.shape[1])
-    edges = np.unique(np.geomspace(2, l[-1] + 1, _MULTIPOLE_BINS + 1).round())
-    in_bins, _ = np.histogram(sample.sides, edges, weights=(slopes**2).sum(axis=-1))
-    density = in_bins / np.diff(edges)
-    centres = np.log(edges[1:] * edges[:-1]) / 2
-    scale = np.exp(np.interp(np.log(l + 0.5), centres, np.log(density)) / 2)
-    vectors = np.linalg.svd(node_metric @ kernel[:, 2:] * scale, full_matrices=False).Vh
-    return np.pad(vectors / scale, [(0, 0), (2, 0)])
+    multipoles = sample.cl.size
+    edges = np.unique(np.geomspace(2, multipoles, _MULTIPOLE_BINS + 1).round())
+    totals = np.histogram(sample.sides % multipoles, edges, weights=(slopes**2).sum(axis=-1))[0]
+    centres, l = np.log(edges[1:] * edges[:-1]) / 2, np.arange(kernel.shape[1]) % multipoles
+    scale = np.exp(np.interp(np.log(l + 0.5), centres, np.log(totals / np.diff(edges))) / 2)
+    vectors = np.linalg.svd(node_metric @ kernel * scale, full_matrices=False).Vh
+    return vectors / scale * (l >= 2)
 
 
 def _fit(
-    inputs: np.ndarray, outputs: np.ndarray, r_out: int, sample: _Sample, cl: np.ndarray
-) -> NonGaussianFactors:
-    """Fit K with quadratic forms in the `inputs` and r_out mixtures of the `outputs`."""
-    rows, columns = np.triu_indices(len(inputs))
-    node_mixing = (np.eye(len(inputs))[rows] + np.eye(len(inputs))[columns]) / 2
+    inputs: np.ndarray, outputs: np.ndarray, r_out: int, sample: _Sample
+) -> tuple[NonGaussianFactors, float]:
+    """Fit K with quadratic forms in the `inputs` and r_out mixtures of the `outputs`.
+
+    Returns the factors for the decorrelated fields, and the bispectrum's squared relative error.
+    """
+    node_mixing, cl = square_mixing(len(inputs)), sample.cl
     beta = (node_mixing @ inputs).T[sample.sides]
     # The beam and noise move the information to lower l, so those triangles count for more here.
-    root = np.sqrt(sample.weights / sample.sides[2])
-    pairs = beta[_NEXT] * beta[_PREVIOUS] * root[:, None]
+    root = np.sqrt(sample.weights / (sample.sides[2] % cl.size))
+    pairs = beta[NEXT] * beta[PREVIOUS] * root[:, None]
     design = (outputs.T[sample.sides, :, None] * pairs[:, :, None]).reshape(sample.sides.size, -1)
     gram, overlap = design.T @ design, (sample.kernel * root).ravel() @ design
     blend = np.eye(len(outputs), r_out)
     for _ in range(_ALTERNATIONS):
-        mixing = _solve_within(np.kron(blend, np.eye(rows.size)), gram, overlap).reshape(r_out, -1)
+        mixing = _solve_within(np.kron(blend, np.eye(len(node_mixing))), gram, overlap).reshape(
+            r_out, -1
+        )
         blend = _solve_within(np.kron(np.eye(len(outputs)), mixing.T), gram, overlap)
         blend = blend.reshape(-1, r_out)
     covariance = node_mixing @ _map_covariance(inputs, cl) @ node_mixing.T
     dispersion = np.sqrt(2 * np.diag(mixing @ covariance**2 @ mixing.T))[:, None]
-    input_windows = np.pad(inputs[:, 2:] / cl[2:], [(0, 0), (2, 0)])
-    output_windows = dispersion * (blend.T @ outputs)
-    return NonGaussianFactors(
-        input_windows[:, None], node_mixing, mixing / dispersion, output_windows[:, None]
-    )
+    input_windows = inputs.reshape(len(inputs), -1, cl.size) / np.where(cl > 0, cl, np.inf)
+    output_windows = (dispersion * (blend.T @ outputs)).reshape(r_out, -1, cl.size)
+    exact = sample.kernel.sum(axis=0)
+    error = (design @ (blend @ mixing).ravel()).reshape(3, -1).sum(axis=0) / root - exact
+    factors = NonGaussianFactors(input_windows, node_mixing, mixing / dispersion, output_windows)
+    return factors, float(sample.weights @ error**2 / (sample.weights @ exact**2))
 
 
 def _solve_within(basis: np.ndarray, gram: np.ndarray, overlap: np.ndarray) -> np.ndarray:
@@ -145,11 +168,5 @@ def _solve_within(basis: np.ndarray, gram: np.ndarray, overlap: np.ndarray) -> n
 
 def _map_covariance(kernels: np.ndarray, cl: np.ndarray) -> np.ndarray:
     """Return the (n, n) covariance in a pixel of the sky filtered by each kernel over C_l."""
-    l = np.arange(2, cl.size)
-    return (kernels[:, l] * (2 * l + 1) / (4 * np.pi * cl[l])) @ kernels[:, l].T
-
-
-def _relative_error(factors: NonGaussianFactors, sample: _Sample, cl: np.ndarray) -> float:
-    exact = 2 * sample.kernel.sum(axis=0)
-    error = implied_shape(factors, cl[:, None, None])(*sample.sides) - exact
-    return float(sample.weights @ error**2 / (sample.weights @ exact**2))
+    l = np.arange(kernels.shape[1]) % cl.size
+    return (kernels * (2 * l + 1) / (4 * np.pi * np.where(cl > 0, cl, np.inf)[l])) @ kernels.T

@@ -1,4 +1,4 @@
-"""Temperature transfer functions and power spectra, from one run of CAMB."""
+"""Transfer functions and power spectra of the temperature and the E mode, from one run of CAMB."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ _LEAST_LMAX = 600
 _DENSE_STEP = 4.0
 # Above this lmax, lensing by non-linear structure changes C_l by over 0.15%.
 _LINEAR_LENSING_LMAX = 2000
+_SPECTRA = np.array([[0, 3], [3, 1]])  # the columns of TT, TE and EE in CAMB's tables
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,16 @@ class Transfer:
         CAMB's sample of l, from 2 to beyond lmax.
     wavenumbers : (n_k,)
         k in 1/Mpc, close enough together to follow the oscillations of g.
-    g_uk : (n_l, n_k)
-        g_l(k), the temperature per unit Bardeen potential Φ.
+    g_uk : (fields, n_l, n_k)
+        g_l(k), each field per unit Bardeen potential Φ.
     horizon_mpc
         The conformal time today, τ0.
-    cl_unlensed, cl_lensed, cl_lensing_isw : (lmax_spectra + 1,)
-        C_l in µK², and the cross-spectrum with the lensing potential in µK.
+    cl_unlensed, cl_lensed : (lmax_spectra + 1, fields, fields)
+        C_l in µK².
+    cl_lensed_bb : (lmax_spectra + 1,)
+        The B mode that lensing makes, in µK².
+    cl_lensing_isw : (fields, lmax_spectra + 1)
+        The cross-spectra with the lensing potential, in µK.
     """
 
     multipoles: np.ndarray
@@ -43,30 +48,37 @@ class Transfer:
     horizon_mpc: float
     cl_unlensed: np.ndarray
     cl_lensed: np.ndarray
+    cl_lensed_bb: np.ndarray
     cl_lensing_isw: np.ndarray
 
 
-def compute_transfer(cosmology: Cosmology, *, lmax: int, lmax_spectra: int) -> Transfer:
-    """Run CAMB for transfer functions up to lmax and spectra up to lmax_spectra."""
+def compute_transfer(
+    cosmology: Cosmology, *, lmax: int, lmax_spectra: int, n_fields: int = 1
+) -> Transfer:
+    """Run CAMB for T, or with two fields T and E: g up to lmax, and C_l up to lmax_spectra."""
     reach = max(lmax_spectra, round(_REACH * lmax), _LEAST_LMAX)
     results = _run_camb(cosmology, reach, nonlinear_lensing=lmax > _LINEAR_LENSING_LMAX)
     data = results.get_cmb_transfer_data()
     # A few multipoles past lmax keep the end of a spline in l away from those that are used.
     sampled = slice(np.searchsorted(data.L, lmax) + 4)
-    g_uk = data.delta_p_l_k[0, sampled] * 1e6 * cosmology.t_cmb_k / _PHI_PER_ZETA
+    g_uk = data.delta_p_l_k[:n_fields, sampled] * 1e6 * cosmology.t_cmb_k / _PHI_PER_ZETA
+    l = np.array(data.L[sampled], float)[:, None]
+    g_uk[1:] *= np.sqrt((l - 1) * l * (l + 1) * (l + 2))  # CAMB leaves this out of the E mode's
     dense = np.diff(data.q, prepend=0) * results.tau0 < _DENSE_STEP
     # CAMB leaves g zero where k is too high for l, which spares most of a long run's grid.
-    used = dense & (data.q <= data.q[g_uk.any(axis=0)].max())
+    used = dense & (data.q <= data.q[g_uk.any(axis=(0, 1))].max())
     results.calc_power_spectra()
     options = {"lmax": lmax_spectra, "CMB_unit": "muK", "raw_cl": True}
+    lensed, matrix = results.get_lensed_scalar_cls(**options), _SPECTRA[:n_fields, :n_fields]
     return Transfer(
         multipoles=np.array(data.L[sampled]),
         wavenumbers=data.q[used],
-        g_uk=g_uk[:, used],
+        g_uk=g_uk[..., used],
         horizon_mpc=results.tau0,
-        cl_unlensed=results.get_unlensed_scalar_cls(**options)[:, 0].copy(),
-        cl_lensed=results.get_lensed_scalar_cls(**options)[:, 0].copy(),
-        cl_lensing_isw=results.get_lens_potential_cls(**options)[:, 1].copy(),
+        cl_unlensed=results.get_unlensed_scalar_cls(**options)[:, matrix],
+        cl_lensed=lensed[:, matrix],
+        cl_lensed_bb=lensed[:, 2].copy(),
+        cl_lensing_isw=results.get_lens_potential_cls(**options)[:, 1 : 1 + n_fields].T.copy(),
     )
 
 

@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
-from fnlhpc.errors import InputError
-from fnlhpc.harmonics.alm import band_edges, band_means, cross_spectrum, multipoles
+from fnlhpc.harmonics.alm import resize
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.survey import Survey
 from fnlhpc.wavelets.banks.bank import Bank
-from fnlhpc.wavelets.roughness import Roughness
+from fnlhpc.wavelets.check_sums import CheckSums
 from fnlhpc.wavelets.sphere import MaskedSphere
-from fnlhpc.wavelets.statistics import DEGREES, PAIR_MIXTURES, Statistics, polynomial
-
-_SAMPLED_MODES = 128
-_LARGE_SCALE_MULTIPOLES = 40
+from fnlhpc.wavelets.statistics import (
+    DEGREES,
+    EXACT_SHAPE,
+    LARGE_SCALES,
+    PRODUCTS,
+    Statistics,
+    pair_mixtures,
+    pair_powers,
+    polynomial,
+)
 
 
 class Analyser:
@@ -26,65 +32,54 @@ class Analyser:
     survey : Survey
     banks : dict of Bank
         By name. With none, it measures only what the checks need.
+    linear_lmax : int
+        The last multipole of the linear term from simulations, or 0 for none.
     """
 
-    def __init__(self, survey: Survey, banks: Mapping[str, Bank]) -> None:
-        self.sphere, self.banks = MaskedSphere(survey), banks
-        self.roughness = Roughness(survey.mask, survey.nside)
-        self._edges = band_edges(survey.lmin, survey.lmax)
-        self._sampled = _sample_modes(survey.lmin, survey.lmax)
+    def __init__(self, survey: Survey, banks: Mapping[str, Bank], linear_lmax: int = 0) -> None:
+        self.sphere, self.banks, self.linear_lmax = MaskedSphere(survey), banks, linear_lmax
+        self._for_checks = [CheckSums(self.sphere, field) for field in survey.fields]
 
-    def __call__(self, sky: Realisation, *, nthreads: int = 1) -> Statistics:
+    def __call__(
+        self, sky: Realisation, *, with_products: bool = False, nthreads: int = 1
+    ) -> Statistics:
         """Return one sky's statistics.
 
         Parameters
         ----------
         sky : Realisation
-            Its (fields, npix) RING maps in µK. Masked pixels may hold anything.
+            Its (rows, npix) RING maps in µK. Masked pixels may hold anything.
+        with_products : bool
+            Whether this Gaussian sky is one of those that give the linear term.
         nthreads : int
 
         Returns
         -------
         Statistics
-            "<bank>/cubic", "<bank>/variance" and "<bank>/noise_sums" for each bank, and
-            "checks/band_power", "checks/fine_variance", "checks/laplacian_variance" and
-            "checks/modes".
+            Under the names of statistics.h5, such as "<bank>/cubic" and "checks/band_power".
         """
-        if len(sky.parts) > 1:
-            raise InputError(f"a sky may have one non-Gaussian part, not {len(sky.parts)}")
-        mixtures = PAIR_MIXTURES if sky.parts else np.ones((1, 1))
+        shapes, survey, arrays = list(sky.parts), self.sphere.survey, dict[str, np.ndarray]()
         maps = sky.map(partial(self.sphere.fill, nthreads=nthreads))
         alm = maps.map(partial(self.sphere.alm, nthreads=nthreads))
-        arrays = self._for_checks(maps, alm, mixtures, nthreads)
+        for measure in self._for_checks:
+            arrays |= measure(maps, alm, nthreads=nthreads)
+        if self.linear_lmax:
+            large = [resize(term[: len(survey.fields)], self.linear_lmax) for term in alm.terms]
+            arrays[LARGE_SCALES] = np.reshape(large, (len(large), -1)).view(np.float32)
         for name, bank in self.banks.items():
-            measured = bank.measure(self.sphere, maps, alm, mixtures, nthreads=nthreads)
+            own_rows = itemgetter(survey.rows(bank.fields))
+            measured = bank.measure(
+                self.sphere.only(bank.fields),
+                maps.map(own_rows),
+                alm.map(own_rows),
+                pair_mixtures(len(shapes)),
+                products_lmax=self.linear_lmax * with_products,
+                nthreads=nthreads,
+            ).arrays
             for key, degree in DEGREES.items():
-                arrays[f"{name}/{key}"] = polynomial(measured.arrays[key][:, 0], degree)
-        return Statistics({name: values[None] for name, values in arrays.items()})
-
-    def _for_checks(
-        self, maps: Realisation, alm: Realisation, mixtures: np.ndarray, nthreads: int
-    ) -> dict[str, np.ndarray]:
-        rough = [self.roughness(maps.mixed(shares)[0], nthreads=nthreads) for shares in mixtures]
-        cells = polynomial(np.array(rough), 2).astype(np.float32)
-        first, *others = terms = [temperature for (temperature,) in alm.terms]
-        spectra = [cross_spectrum(first, first)]
-        for other in others:
-            spectra += [2 * cross_spectrum(first, other), cross_spectrum(other, other)]
-        return {
-            "checks/band_power": band_means(np.array(spectra), self._edges),
-            "checks/fine_variance": cells[:, 0],
-            "checks/laplacian_variance": cells[:, 1:].reshape(len(cells), -1),
-            "checks/modes": np.array([term[self._sampled] for term in terms]).view(np.float32),
-        }
-
-
-def _sample_modes(lmin: int, lmax: int) -> np.ndarray:
-    """Return the places of a few a_lm that tell one sky from another.
-
-    The first half are of large scales, where the signal is. The rest are of any, as the noise is.
-    """
-    l = multipoles(lmax)[lmax + 1 :]  # those with m = 0 are real
-    tops = (lmin + _LARGE_SCALE_MULTIPOLES, lmax)
-    groups = [np.flatnonzero((l >= lmin) & (l <= top)) + lmax + 1 for top in tops]
-    return np.concatenate([g[np.arange(_SAMPLED_MODES) * g.size // _SAMPLED_MODES] for g in groups])
+                arrays[f"{name}/{key}"] = polynomial(measured[key][:, 0], degree, shapes)
+            if PRODUCTS in measured:
+                arrays[f"{name}/{PRODUCTS}"] = measured[PRODUCTS][0]
+        arrays = {name: values[None] for name, values in arrays.items()}
+        shapes = shapes or [EXACT_SHAPE]
+        return Statistics(arrays, shapes=tuple(shapes), powers=pair_powers(shapes))

@@ -5,6 +5,7 @@ from ducc0.healpix import Healpix_Base
 
 from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.harmonics.plan import healpix_plan
+from fnlhpc.harmonics.spin import spin_analysis
 from fnlhpc.harmonics.transforms import analysis
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.wavelets.healpix import PATTERN_NSIDE
@@ -20,11 +21,18 @@ def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     survey = simulator.survey
     nside, coarse = survey.nside, min(PATTERN_NSIDE, survey.nside // 4)
     plan = healpix_plan(nside, survey.lmax)
-    roughness = Roughness(survey.mask, nside, coarse)
+    roughness = [Roughness(mask, nside, coarse) for mask in survey.masks]
     spectra, variances = [], []
-    for (noise,) in simulator.noise_maps():
-        alm = analysis(plan, noise)
-        spectra.append(cross_spectrum(alm, alm) / survey.f_sky)
-        variances.append(roughness(noise)[0])
+    for noise in simulator.noise_maps():
+        alm = [analysis(plan, noise[0])]
+        alm += [spin_analysis(noise[1:], nside, survey.lmax)[0]] if len(noise) > 1 else []
+        spectra.append([cross_spectrum(row, row) for row in alm])
+        variances.append(
+            [
+                np.mean([measure(row)[0] for row in noise[survey.rows(field)]], axis=0)
+                for field, measure in zip(survey.fields, roughness, strict=True)
+            ]
+        )
     cells = Healpix_Base(nside, "RING").ring2nest(np.arange(survey.npix)) // (nside // coarse) ** 2
-    return np.mean(spectra, axis=0)[None], np.array(variances, np.float32).mean(axis=0)[None, cells]
+    spectrum = np.mean(spectra, axis=0) / survey.masks.mean(axis=1, keepdims=True)
+    return spectrum, np.array(variances, np.float32).mean(axis=0)[:, cells]

@@ -9,10 +9,12 @@ import numpy as np
 from fnlhpc.harmonics.alm import band_edges
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.fisher import multipole_information
+from fnlhpc.theory.fisher import fisher_matrix
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.theory.simulation import NonGaussianFactors
-from fnlhpc.wavelets.banks import bank_class
+from fnlhpc.theory.triangles import SampledShapes
+from fnlhpc.wavelets import linear_term
+from fnlhpc.wavelets.banks import bank_class, bank_fields
 from fnlhpc.wavelets.banks.bank import Bank
 
 
@@ -27,14 +29,30 @@ class Setup:
         By measured shape, the simulator's recipe. Their order is that of every shape axis.
     banks : dict of Bank
         By name, the best first.
-    information : (shapes, bands) ndarray
-        Each band of l's part of the Fisher information, with the survey's beam, noise and f_sky.
+    fisher : (shapes, shapes) ndarray
+        The Fisher matrix of the analysed fields, with the survey's beam, noise and f_sky.
+    information : dict of (shapes, bands) ndarray
+        For each analysed field alone, each band of l's rough part of its Fisher information.
+    linear_lmax : int
+        The last multipole of the linear term from simulations, or 0 for none.
     """
 
     survey: Survey
     factors: dict[str, NonGaussianFactors]
     banks: dict[str, Bank]
-    information: np.ndarray
+    fisher: np.ndarray
+    information: dict[str, np.ndarray]
+    linear_lmax: int = 0
+
+    @property
+    def fields(self) -> str:
+        """The fields that are analysed: "T", "E" or "TE"."""
+        return "".join(self.information)
+
+    @property
+    def main_banks(self) -> dict[str, Bank]:
+        """The banks, less those such as "matched-E" that repeat one for a single field."""
+        return {name: bank for name, bank in self.banks.items() if "-" not in name}
 
     @property
     def shape(self) -> str:
@@ -42,19 +60,55 @@ class Setup:
         return next(iter(self.factors))
 
     @property
+    def bounds(self) -> dict[str, float]:
+        """Each shape's Fisher σ over √f_sky, when it is fitted alone."""
+        return dict(zip(self.factors, (np.diag(self.fisher) ** -0.5).tolist(), strict=True))
+
+    @property
     def bound(self) -> float:
-        """The first shape's Fisher σ, over √f_sky."""
-        return float(self.information[0].sum() ** -0.5)
+        """The first shape's."""
+        return self.bounds[self.shape]
 
 
 def design(
-    simulator: Simulator, shapes: dict[str, Shape], options: Mapping[str, Mapping[str, Any]]
+    simulator: Simulator,
+    shapes: dict[str, Shape],
+    options: Mapping[str, Mapping[str, Any]],
+    fields: str = "T",
 ) -> Setup:
-    """Return the set-up for a simulator's survey, with a bank for each entry of `options`."""
+    """Return the set-up for some of a simulator's `fields`, with a bank for each of `options`."""
     survey, factors = simulator.survey, dict(simulator.factors)
-    gain, edges = survey.gain(survey.covariance), band_edges(survey.lmin, survey.lmax)
-    by_l = [multipole_information(shapes[name].seen_through(gain)) for name in factors]
+    measured = [shapes[name] for name in factors]
+    fisher = survey.only(fields).f_sky * fisher_matrix(whitened(survey, measured, fields))
+    information = {}
+    for field in fields:
+        own = survey.only(field)
+        by_l = own.f_sky * SampledShapes(whitened(survey, measured, field)).information()
+        by_l *= (np.diag(fisher) / by_l.sum(axis=1))[:, None] if field == fields else 1
+        information[field] = np.add.reduceat(by_l, band_edges(own.lmin, own.lmax)[:-1], axis=1)
     banks = {
-        name: bank_class(name).design(simulator, shapes, **own) for name, own in options.items()
+        name: bank_class(name).design(simulator, shapes, bank_fields(name, fields), **own)
+        for name, own in options.items()
     }
-    return Setup(survey, factors, banks, survey.f_sky * np.add.reduceat(by_l, edges[:-1], axis=1))
+    return Setup(survey, factors, banks, fisher, information, linear_term.last_multipole(survey))
+
+
+def coverage(survey: Survey, fields: str) -> dict[str, Any]:
+    """Return what results say of where a survey is analysed: in all the `fields`, and in each."""
+
+    def limits(own: Survey) -> dict[str, Any]:
+        return {"lmin": own.lmin, "lmax": own.lmax, "f_sky": own.f_sky}
+
+    each = {field: limits(survey.only(field)) for field in fields}
+    return {
+        "fields": list(fields),
+        "nside": survey.nside,
+        **limits(survey.only(fields)),
+        "coverage": each,
+    }
+
+
+def whitened(survey: Survey, shapes: list[Shape], fields: str) -> list[Shape]:
+    """Return the shapes of a survey's unit variates in some of its fields."""
+    gain = survey.only(fields).gain(survey.only(fields).covariance)
+    return [survey.restrict(shape, fields).seen_through(gain) for shape in shapes]

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-# A pair (G, NG) is measured as the four maps u G + v NG, which fix a cubic. v is large enough that
-# v NG is comparable to G, so that float32 rounding of G does not swamp the f_NL terms.
+# A pair is measured as G, and for each part as the maps G + v NG, G − v NG and v NG, which fix a
+# cubic. v is large enough that v NG is comparable to G, so that float32 rounding of G does not
+# swamp the f_NL terms.
 PAIR_FNL = 4096.0
-PAIR_MIXTURES = np.array([[1.0, 0.0], [1.0, PAIR_FNL], [1.0, -PAIR_FNL], [0.0, PAIR_FNL]])
-PAIR_POWERS = np.arange(4)[:, None]
+# Only this shape's part is right beyond first order, so only it keeps the higher powers.
+EXACT_SHAPE = "local"
 # The degree in the map of each quantity that a bank measures.
 DEGREES = {"cubic": 3, "variance": 2, "noise_sums": 1}
+# What the linear term from simulations is made of: a bank's quantity, and one of the sky's.
+PRODUCTS, LARGE_SCALES = "products", "sky/large_scales"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,10 @@ class Statistics:
     arrays: dict[str, np.ndarray]
     parents: np.ndarray | None = None
     shapes: tuple[str, ...] = ("local",)
-    powers: np.ndarray = field(default_factory=lambda: PAIR_POWERS)
+    powers: np.ndarray = field(default_factory=lambda: pair_powers([EXACT_SHAPE]))
 
     def __len__(self) -> int:
-        return len(next(iter(self.arrays.values()), ()))
+        return max(map(len, self.arrays.values()), default=0)
 
     def __getitem__(self, skies: slice | np.ndarray) -> "Statistics":
         arrays = {name: values[skies] for name, values in self.arrays.items()}
@@ -114,15 +117,33 @@ def join(parts: Sequence[Statistics]) -> Statistics:
     return replace(parts[0], arrays=arrays, parents=None)
 
 
-def polynomial(values: np.ndarray, degree: int) -> np.ndarray:
+def pair_powers(shapes: Sequence[str]) -> np.ndarray:
+    """Return each amplitude's (terms, shapes) power in the terms that a pair keeps."""
+    linear = np.eye(len(shapes), dtype=int)
+    exact = linear[[name == EXACT_SHAPE for name in shapes]]
+    return np.vstack([0 * linear[:1], linear, 2 * exact, 3 * exact])
+
+
+def pair_mixtures(parts: int) -> np.ndarray:
+    """Return the (1 + 3 parts, 1 + parts) shares of a sky's terms in the maps that are measured."""
+    gaussian, *others = np.eye(1 + parts)
+    signs = ((1, 1), (1, -1), (0, 1))
+    return np.array(
+        [gaussian, *(u * gaussian + v * PAIR_FNL * part for part in others for u, v in signs)]
+    )
+
+
+def polynomial(values: np.ndarray, degree: int, shapes: Sequence[str]) -> np.ndarray:
     """Return the (terms, ...) coefficients of a form of this degree in the map.
 
-    `values` is (4, ...), the form on each of `PAIR_MIXTURES`, or (1, ...) for a plain map.
+    `values` is the form on each of `pair_mixtures`, for a sky with a part for each of `shapes`.
     """
-    if len(values) == 1:
-        return values
-    gaussian, plus, minus, nongaussian = values
-    odd, even = (plus - minus) / 2, (plus + minus) / 2
-    middle = {1: [], 2: [odd], 3: [odd - nongaussian, even - gaussian]}[degree]
-    scaled = [gaussian, *middle, nongaussian]
-    return np.array([term / PAIR_FNL**power for power, term in enumerate(scaled)])
+    gaussian, linear, higher = values[0], [], []
+    for place, name in enumerate(shapes):
+        plus, minus, alone = values[1 + 3 * place : 4 + 3 * place]
+        odd, even = (plus - minus) / 2, (plus + minus) / 2
+        terms = [*{1: [], 2: [odd], 3: [odd - alone, even - gaussian]}[degree], alone]
+        first, *rest = (term / PAIR_FNL**power for power, term in enumerate(terms, start=1))
+        linear.append(first)
+        higher += rest if name == EXACT_SHAPE else []
+    return np.array([gaussian, *linear, *higher])

@@ -34,7 +34,7 @@ def assert_every_estimator_responds(run, config, *, skies, pairs, fnl=100.0):
 
 def assert_every_sigma_is_the_scatter(run, *, pairs):
     """σ comes from the Gaussian skies and the pairs, so only the pairs' share can differ."""
-    for methods in run.models.methods.values():
+    for methods in run.models.methods["local"].values():
         for method in methods.values():
             (_, estimates), sigma = method.calibration.gaussian, method.calibration.sigma.value
             error = np.sqrt(1 / (2 * len(estimates)) - 1 / (2 * (len(estimates) + pairs)))
@@ -91,11 +91,13 @@ def test_threads_change_no_bit_of_a_set_up_from_a_cold_cache(tmp_path):
 def test_a_far_fnl_is_not_saturated_and_estimate_writes_nothing(small_run):
     before, run = contents(small_run), fnlhpc.load(small_run)
     far = 8 * run.setup.bound
-    sky = fnlhpc.MockSkies(runs.SMALL).sky(fnl=-far, seed=0)
-    found = run.estimate(sky, unit="uK", lensing_isw=False)["estimators"]
-    network, linear = found["matched/nn"], found["matched/wls"]
-    assert network["fnl"] < -run.estimators["matched"].methods["nn"].fnl_range
-    assert network["fnl"] == pytest.approx(linear["fnl"], abs=0.3 * linear["sigma_at_fnl"])
+    mocks, gaps = fnlhpc.MockSkies(runs.SMALL), []
+    for seed in range(12):
+        found = run.estimate(mocks.sky(fnl=-far, seed=seed), unit="uK", lensing_isw=False)
+        network, linear = found.estimators["matched/nn"], found.estimators["matched/wls"]
+        assert network.fnl < -run.estimators["matched"].methods["nn"].fnl_range
+        gaps.append((network.fnl - linear.fnl) / linear.sigma_at_fnl)
+    assert abs(np.mean(gaps)) < 2.5 * np.std(gaps, ddof=1) / np.sqrt(len(gaps)) < 0.3
     assert_every_estimator_responds(run, runs.SMALL, skies=60, pairs=60, fnl=far)
     assert contents(small_run) == before
 

@@ -14,12 +14,12 @@ from fnlhpc.cluster.scheduler import compute_missing, gather
 from fnlhpc.errors import InputError
 from fnlhpc.sky.streams import stream
 from fnlhpc.store.directory import RunDirectory
-from fnlhpc.wavelets.statistics import PAIR_POWERS, Statistics
+from fnlhpc.wavelets.statistics import Statistics, pair_powers
 
 
 def toy_setup(**fingerprint):
     """Return the least that a setup.h5 holds."""
-    axes = {"fields": ["T"], "shapes": ["local"], "powers": PAIR_POWERS}
+    axes = {"fields": ["T"], "shapes": ["local"], "powers": pair_powers(["local"])}
     return axes | {"setup_id": uuid.uuid4().hex, "fingerprint": json.dumps(fingerprint)}
 
 

@@ -6,7 +6,6 @@ from astropy.io import fits
 
 import fnlhpc
 from fnlhpc import Classifier, WaveletStatistics
-from fnlhpc.sky.realisation import Realisation
 from tests import launch, runs
 
 SKY = np.random.default_rng(0).normal(size=3072) ** 2
@@ -171,9 +170,3 @@ def test_a_loaded_run_serves_as_its_directory(small_run):
 def test_estimate_names_a_bad_argument(small_run, arguments, name):
     with pytest.raises(fnlhpc.InputError, match=name):
         fnlhpc.load(small_run).estimate(np.zeros(12 * 32**2), **{"unit": "uK", **arguments})
-
-
-def test_the_analyser_refuses_two_non_gaussian_parts(small_run):
-    part = np.ones((1, 12 * 32**2), np.float32)
-    with pytest.raises(fnlhpc.InputError, match="one non-Gaussian part, not 2"):
-        fnlhpc.load(small_run).analyser(Realisation(part, {"local": part, "other": part}))

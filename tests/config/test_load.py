@@ -187,7 +187,7 @@ def test_dictionaries_may_hold_numpy_values_and_paths():
         }
     )
     assert load_config(tomllib.loads(dump_config(config))) == config
-    assert (config.lmax_at(64), config.channel[0].unit) == (128, "uK")
+    assert (config.limits_at(64), config.channel[0].unit) == ([(2, 128)], "uK")
 
 
 @pytest.mark.parametrize("page", ["configuration.md", "files.md"])

@@ -7,9 +7,9 @@ import pytest
 
 import fnlhpc
 from fnlhpc.sky.realisation import Realisation
-from fnlhpc.theory.fisher import fisher_product
 from fnlhpc.wavelets.statistics import join
 from tests import runs
+from tests.oracles.fisher import fisher_product
 
 SOURCES, BISPECTRUM_UK3 = 10, 0.2
 

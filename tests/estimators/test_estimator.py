@@ -106,10 +106,10 @@ def test_the_number_of_ranks_does_not_matter(toy, on_ranks, guided, hidden_nodes
 
 def test_both_methods_survive_the_store(toy):
     estimator = toy.untrained(toy.simulations(100, 20))
-    models = Models("", {"toy": estimator.train()}, None, {}, {})
+    models = Models("", {"local": {"toy": estimator.train()}}, None, {}, {})
     header = {"setup_id": "toy", "fields": ["T"], "shapes": ["local"], "powers": [[0]]}
-    with h5py.File(io.BytesIO(encode(header | models_tree(models, "local")))) as file:
-        loaded = to_models(read_tree(file)).methods["toy"]
+    with h5py.File(io.BytesIO(encode(header | models_tree(models)))) as file:
+        loaded = to_models(read_tree(file)).methods["local"]["toy"]
     inputs = estimator.inputs(estimator.simulations["gaussian"])
     for method in ("nn", "wls"):
         assert_equal(loaded[method](inputs), estimator.methods[method](inputs))

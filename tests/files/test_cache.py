@@ -18,13 +18,15 @@ def computed(monkeypatch, tmp_path):
     """Use an empty cache and a quick stand-in for CAMB. Lists the theories that it has made."""
     theories = []
 
-    def compute(cosmology, *, lmax, lmax_spectra):
+    def compute(cosmology, *, lmax, lmax_spectra, n_fields, nonlocal_too):
         rng = np.random.default_rng(len(theories))
         shapes = {
             name: Shape(name, rng.normal(size=2), rng.normal(size=(2, 3, 1, lmax + 1)))
             for name in ("local", "point_sources")
         }
-        theories.append(Theory(*rng.normal(size=(2, lmax_spectra + 1, 1, 1)), shapes))
+        theories.append(
+            Theory(*rng.normal(size=(2, lmax_spectra + 1, 1, 1)), shapes, rng.normal(size=9))
+        )
         return theories[-1]
 
     monkeypatch.setenv("FNLHPC_CACHE", str(tmp_path / "cache"))
@@ -32,8 +34,8 @@ def computed(monkeypatch, tmp_path):
     return theories
 
 
-def fetch(cosmology=WMAP7, lmax=100, lmax_spectra=150):
-    return cache.cached_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra)
+def fetch(cosmology=WMAP7, lmax=100, lmax_spectra=150, **options):
+    return cache.cached_theory(cosmology, lmax=lmax, lmax_spectra=lmax_spectra, **options)
 
 
 def test_a_hit_returns_the_same_arrays_and_leaves_one_file(computed):
@@ -44,12 +46,12 @@ def test_a_hit_returns_the_same_arrays_and_leaves_one_file(computed):
 
 
 def test_every_argument_and_the_version_are_in_the_key(computed, monkeypatch):
-    fetch(), fetch(lmax=101), fetch(lmax_spectra=151)
+    fetch(), fetch(lmax=101), fetch(lmax_spectra=151), fetch(n_fields=2), fetch(nonlocal_too=True)
     for name, value in vars(WMAP7).items():
         fetch(replace(WMAP7, **{name: np.nextafter(value, np.inf)}))
     monkeypatch.setattr(cache, "_THEORY_VERSION", -1)
     fetch()
-    assert len(computed) == 4 + len(fields(Cosmology))
+    assert len(computed) == 6 + len(fields(Cosmology))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import fnlhpc
-from fnlhpc.sky.realisation import Realisation
 from fnlhpc.wavelets.statistics import join
 from tests import runs
 
@@ -43,7 +42,7 @@ def test_the_error_bar_is_that_of_fresh_skies_like_the_files(files, tmp_path, pa
     run = runs.trained(runs.changed(NOISELESS, simulations=table), tmp_path)
     signal = fnlhpc.MockSkies(NOISELESS)
     fresh = [signal.sky(fnl=0, seed=index) + noise_map(index) for index in range(1000, 1300)]
-    statistics = join([run.analyser(Realisation(sky[None].astype("f4"))) for sky in fresh])
+    statistics = join([run.statistics(sky[None].astype("f4")) for sky in fresh])
     noiseless_bound = fnlhpc.forecast(NOISELESS)["sigma"]
     for bank in ("matched", "hw"):
         estimator = run.estimators[bank]

@@ -81,8 +81,12 @@ def test_quadratic_matches_squaring_on_a_fine_grid(instruction_set, lmax, inputs
         hp.almxfl(ducc0.sht.analysis_2d(map=square[None], **grid)[0], window)
         for square, window in zip(squares, after, strict=True)
     )
-    result = quadratic(squaring_plan(lmax), alm, before, inner, outer, after)
-    assert relative_error(result, truth) < 5e-5
+    # The sky is split between two components, and the second output is the first's negative.
+    shares = rng.normal(size=before.shape)
+    components, before = [alm, 2 * alm], np.stack([before - 2 * shares, shares], axis=1)
+    after = np.stack([after, -after], axis=1)
+    result = quadratic(squaring_plan(lmax), np.array(components), before, inner, outer, after)
+    assert relative_error(result, np.array([truth, -truth])) < 5e-5
 
 
 def test_threads_change_no_bit():

@@ -89,8 +89,9 @@ def test_an_estimator_that_failed_costs_only_its_own_line(measured, tmp_path):
     with h5py.File(directory.models, "r+") as models:
         del models["estimators/local/hw/nn"]
     results = directory.read_results()
-    del results["estimators"]["hw/nn"], results["estimators"]["smhw/nn"]
-    results["estimators"]["hw/wls"]["fnl"] = None
+    entries = results["shapes"]["local"]["estimators"]
+    del entries["hw/nn"], entries["smhw/nn"]
+    entries["hw/wls"]["fnl"] = None
     directory.results.write_text(json.dumps(results))
     for pair in [(measured, directory.path), (directory.path, measured)]:
         found = fnlhpc.compare(*pair)["estimators"]

@@ -123,8 +123,9 @@ def test_the_real_wmap_sky_agrees_with_another_estimator(wmap, wmap_config, shar
     ("name", "unit", "fnl"),
     [
         ("planck_smica_n128", "uK", WMAP_REFERENCE[256][0]),  # the same sky, all but noiseless
-        ("wmap_band_smth_imap_r7_9yr_V_v5", None, -17),  # these two are in docs/accuracy.md
+        ("wmap_band_smth_imap_r7_9yr_V_v5", None, -17),  # these three are release 0.1.0's
         ("wmap_band_smth_imap_r7_9yr_W_v5", None, 1),
+        ("wmap_band_smth_imap_r7_9yr_Q_v5", None, -230),
     ],
 )
 def test_other_real_skies_pass_the_checks_and_keep_their_fnl(wmap, shared_data, name, unit, fnl):
@@ -139,3 +140,74 @@ def test_a_real_sky_in_another_frame_is_refused(wmap, shared_data):
     equatorial = hp.Rotator(coord="GC").rotate_map_pixel(fits.getdata(path).field(0).ravel())
     with pytest.raises(fnlhpc.InputError, match="frame"):
         wmap.estimate(equatorial, unit="mK", lensing_isw=True)
+
+
+SHAPES = ["local", "equilateral", "orthogonal"]
+IDEAL_TE = {
+    "cosmology": {"lensed": False},
+    "sky": {"nside": 128, "lmax": 192},
+    "channel": [{"beam_fwhm_arcmin": 0, "pixel_window": False}],
+    "simulations": {"gaussian": 100, "pairs": 40},
+    "analysis": {
+        "fields": ["T", "E"],
+        "shapes": SHAPES,
+        "wavelets": ["matched"],
+        "matched_filters": 14,
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def ksw(shared_data):
+    return np.load(shared_data / "injected" / "ksw_te.npz")
+
+
+def stokes(alm):
+    return hp.alm2map([*alm, 0 * alm[0]], 128, pol=True)
+
+
+@pytest.fixture(scope="module")
+def ideal_te(tmp_path_factory):
+    return runs.trained(IDEAL_TE, tmp_path_factory.mktemp("ideal-te"))
+
+
+@pytest.mark.parametrize(("place", "shape"), list(enumerate(SHAPES)))
+def test_three_shapes_from_t_and_e_agree_with_ksw(ksw, ideal_te, place, shape):
+    step, found = 0.2 * ksw["sigma"][1, place], []
+    for gaussian, parts in zip(ksw["alm_g"], ksw["alm_ng"], strict=True):
+        skies = [stokes(gaussian + fnl * parts[place]) for fnl in (-step, 0, step)]
+        results = ideal_te.estimate(skies, unit="uK", lensing_isw=False)
+        found.append(
+            [
+                [r.shapes[shape].estimators[f"{bank}/nn"].fnl for bank in ("matched-T", "matched")]
+                for r in results
+            ]
+        )
+    below, at_zero, above = np.swapaxes(found, 0, 1)
+    rms = np.sqrt(np.mean((at_zero - ksw["estimate"][..., place]) ** 2, axis=0))
+    response = (above - below).mean(axis=0) / (2 * step) / ksw["response"][..., place].mean(axis=0)
+    assert (rms < 0.15 * ksw["sigma"][:, place]).all()
+    entries = (
+        ideal_te.results.shapes[shape].estimators[f"{b}/wls"] for b in ("matched-T", "matched")
+    )
+    calibration = np.array([entry.raw_slope_error for entry in entries])
+    assert (np.abs(response - 1) < np.maximum(0.03, 2.5 * calibration)).all()
+
+
+def test_ksws_alm_of_t_and_e_can_stand_in_for_the_simulator(ksw, tmp_path):
+    own = {"alm_gaussian": ksw["alm_g"] / 2.7255e6, "gaussian": 0, "pairs": None}
+    config = runs.changed(
+        IDEAL_TE,
+        sky={"nside": 32, "lmax": 64},
+        simulations=own,
+        analysis={"shapes": ["equilateral", "local"], "matched_filters": None},
+    )
+    parts = ksw["alm_ng"][:, 1] / 2.7255e6
+    fnlhpc.simulate(runs.changed(config, simulations={"alm_nongaussian": parts}), tmp_path / "good")
+    with pytest.raises(fnlhpc.InputError, match="response to f_NL is -"):
+        fnlhpc.simulate(
+            runs.changed(config, simulations={"alm_nongaussian": -parts}), tmp_path / "bad"
+        )
+    only_t = {"alm_gaussian": own["alm_gaussian"][:, 0], "alm_nongaussian": parts[:, 0]}
+    with pytest.raises(fnlhpc.InputError, match="no second table, for E"):
+        fnlhpc.simulate(runs.changed(config, simulations=only_t), tmp_path / "worse")

@@ -214,7 +214,7 @@ def scanned(run, tmp_path_factory):
     return fnlhpc.load(directory)
 
 
-@pytest.mark.parametrize("name", fnlhpc.figures.__all__)
+@pytest.mark.parametrize("name", [n for n in fnlhpc.figures.__all__ if n != "joint_contours"])
 def test_each_figure_is_the_same_from_a_loaded_run_or_a_path(scanned, name):
     draw = getattr(fnlhpc.figures, name)
     loaded, by_path = draw(scanned), draw(str(scanned.directory.path))

@@ -10,7 +10,7 @@ from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.streams import stream
 from fnlhpc.sky.survey import Channel, Survey
 from fnlhpc.theory.cosmology import PRESETS
-from fnlhpc.theory.simulation import nongaussian_factors
+from fnlhpc.theory.simulation import local_factors
 from tests.oracles import isotropic_wavelet as oracle
 
 NSIDE, LMAX, NPIX = 32, 95, 12 * 32**2
@@ -40,7 +40,7 @@ def local_model():
     """The local shape up to l = 32, its C_l, and their simulator."""
     theory = cached_theory(PRESETS["wmap7"], lmax=32, lmax_spectra=47)
     shape, cl = theory.shapes["local"], theory.cl_unlensed[:33, 0, 0]
-    factors = {"local": nongaussian_factors(shape, theory.cl_unlensed)}
+    factors = {"local": local_factors(shape, theory.cl_unlensed)}
     return shape, cl, Simulator(survey_of(channel(2), lmax=32, cl=cl), factors, seed=1)
 
 

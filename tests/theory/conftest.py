@@ -8,8 +8,10 @@ import pytest
 
 from fnlhpc.files.cache import cached_theory
 from fnlhpc.theory.cosmology import PRESETS
-from fnlhpc.theory.cubic import least_squares, statistic_covariance, statistic_mean
-from fnlhpc.theory.fisher import fisher_product, whitening
+from fnlhpc.theory.cubic import least_squares, statistic_covariance, statistic_means
+from fnlhpc.theory.fisher import fisher_matrix
+from fnlhpc.theory.whitening import whitening
+from tests.oracles.fisher import fisher_product
 
 
 @pytest.fixture(scope="session")
@@ -41,11 +43,11 @@ class Observation:
         return fisher_product(self.whitened(first, lmin), self.whitened(second, lmin))
 
     def bound(self, shape):
-        return self.product(shape, shape) ** -0.5
+        return fisher_matrix([self.whitened(shape)]).item() ** -0.5
 
     def sigma(self, shape, windows):
         """The error on the shape's amplitude from the third moments of a bank."""
-        mean = statistic_mean(shape, windows * self.beam)
+        (mean,) = statistic_means([shape], windows * self.beam)
         return least_squares(mean, statistic_covariance(windows, self.spectra))[1]
 
 

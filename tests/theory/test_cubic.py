@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean, whitening_matrix
+from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_means, whitening_matrix
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.smhw import smhw_windows
 from tests.oracles import triangles as oracle
@@ -15,14 +15,14 @@ def random_windows(n, fields=1):
 def test_mean_matches_a_sum_over_triangles(small, blurred, name):
     shape, windows = small.shapes[name], random_windows(4) * blurred.beam
     expected = oracle.moment_mean(shape, windows, all_triples(4))
-    np.testing.assert_allclose(statistic_mean(shape, windows), expected, rtol=1e-8)
+    np.testing.assert_allclose(statistic_means([shape], windows)[0], expected, rtol=1e-8)
 
 
 def test_mean_of_two_fields_matches_a_sum_over_triangles():
     rng, windows = np.random.default_rng(0), random_windows(3, fields=2)
     shape = Shape("arbitrary", rng.normal(size=2), rng.normal(size=(2, 3, 2, 33)))
     expected = oracle.moment_mean(shape, windows, all_triples(3))
-    np.testing.assert_allclose(statistic_mean(shape, windows), expected, rtol=1e-8)
+    np.testing.assert_allclose(statistic_means([shape], windows)[0], expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_fifteen_mexican_hats_hold_all_the_information(request, wmap7, name, aft
     windows = smhw_windows(np.geomspace(2.9, 767.3, 14), lmin=2, lmax=1024)[:, None]
     covariance = statistic_covariance(windows, observation.spectra)
     dispersion = np.sqrt(np.diag(covariance))
-    mean = statistic_mean(b, windows * observation.beam) / dispersion
+    mean = statistic_means([b], windows * observation.beam)[0] / dispersion
     inverse = np.linalg.pinv(covariance / np.outer(dispersion, dispersion), 1e-10, hermitian=True)
     every_mode = (mean @ inverse @ mean) ** -0.5
     assert every_mode == pytest.approx(bound, rel=0.003)

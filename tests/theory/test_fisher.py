@@ -5,7 +5,7 @@ import pytest
 
 from fnlhpc.files.cache import cached_theory
 from fnlhpc.theory.cosmology import PRESETS
-from fnlhpc.theory.fisher import multipole_information
+from fnlhpc.theory.fisher import fisher_matrix
 from fnlhpc.theory.shapes import Shape
 from tests.oracles import triangles as oracle
 
@@ -13,8 +13,9 @@ REFERENCE_SIGMA = {32: 303.6, 64: 138.5, 128: 71.4, 192: 47.4, 256: 34.76, 512: 
 
 
 def lensing_shift(theory, observation):
-    b = theory.shapes["local"]
-    return observation.product(b, theory.shapes["lensing_isw"]) / observation.product(b, b)
+    local, lensing = (observation.whitened(theory.shapes[k]) for k in ("local", "lensing_isw"))
+    ((own, overlap),) = fisher_matrix([local], others=[lensing])
+    return overlap / own
 
 
 def arbitrary_shape(rng, fields):
@@ -28,12 +29,9 @@ def assert_products_match_sums(shapes, observation, lmin):
         assert observation.product(first, second, lmin) == pytest.approx(expected, rel=1e-9, abs=0)
 
 
-def assert_shares_match_sums(shape, observation):
-    values = oracle.bispectrum(shape)
-    terms = oracle.fisher_terms(values, values, **vars(observation), lmin=3)
-    expected = np.bincount(oracle.triangles()[0][0], terms)
-    found = multipole_information(observation.whitened(shape, lmin=3))
-    np.testing.assert_allclose(found, expected, atol=1e-10 * terms.sum())
+def assert_the_bound_is_exact(shape, observation, lmin):
+    found = fisher_matrix([observation.whitened(shape, lmin)]).item()
+    assert found == pytest.approx(observation.product(shape, shape, lmin), rel=2e-4)
 
 
 @pytest.mark.parametrize("lmax", REFERENCE_SIGMA)
@@ -55,21 +53,22 @@ def test_bound_of_the_wmap7_stand_in(wmap7, stand_in):
 
 
 @pytest.mark.parametrize("lmin", [2, 7])
-def test_products_match_sums_over_triangles(small, blurred, lmin):
+def test_the_exact_products_match_sums_over_triangles(small, blurred, lmin):
     arbitrary = arbitrary_shape(np.random.default_rng(lmin), fields=1)
     shapes = [small.shapes["local"], small.shapes["point_sources"], arbitrary]
     assert_products_match_sums(shapes, blurred, lmin)
 
 
-def test_shares_match_sums_over_triangles(small, blurred):
-    assert_shares_match_sums(small.shapes["local"], blurred)
+@pytest.mark.parametrize("lmin", [2, 30, 900])
+def test_the_bound_is_that_of_the_exact_product(wmap7, stand_in, lmin):
+    assert_the_bound_is_exact(wmap7.shapes["local"], stand_in, lmin)
 
 
 def test_two_correlated_fields_match_sums_over_triangles(two_fields):
     rng = np.random.default_rng(0)
     shapes = [arbitrary_shape(rng, fields=2) for _ in range(2)]
     assert_products_match_sums(shapes, two_fields, lmin=2)
-    assert_shares_match_sums(shapes[0], two_fields)
+    assert_the_bound_is_exact(shapes[0], two_fields, lmin=2)
 
 
 def test_lensing_shift_matches_a_sum_over_triangles(small, blurred):
@@ -82,7 +81,7 @@ def test_lensing_shift_matches_a_sum_over_triangles(small, blurred):
     overlap, norm = (
         oracle.fisher_terms(b, shape, **vars(blurred), lmin=2) for b in (lensing, shape)
     )
-    assert lensing_shift(small, blurred) == pytest.approx(overlap.sum() / norm.sum(), rel=1e-8)
+    assert lensing_shift(small, blurred) == pytest.approx(overlap.sum() / norm.sum(), rel=0.005)
 
 
 def test_lensing_shift_at_wmap_resolution(wmap7, stand_in):

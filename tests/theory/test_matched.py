@@ -5,9 +5,9 @@ import pytest
 
 from fnlhpc.errors import InputError
 from fnlhpc.theory.cubic import all_triples
-from fnlhpc.theory.fisher import whitening
 from fnlhpc.theory.matched import matched_filters
 from fnlhpc.theory.shapes import local
+from fnlhpc.theory.whitening import whitening
 from tests.oracles import triangles as oracle
 
 # σ over the bound that an independent design reached with 3, 4 and 6 filters.
@@ -16,7 +16,7 @@ TO_MATCH = {"stand_in": {3: 1.102, 4: 1.036, 6: 1.000}, "noiseless": {3: 1.131, 
 
 def matched_windows(shape, observation, count=None, lmin=2):
     """Return the filters as they apply to the observed map."""
-    filters = matched_filters(observation.whitened(shape, lmin), count)
+    filters = matched_filters([observation.whitened(shape, lmin)], count)
     return np.einsum("nfl,lfg->ngl", filters, whitening(observation.spectra, lmin=lmin))
 
 
@@ -37,7 +37,9 @@ def test_few_filters_come_as_near_the_bound_as_an_independent_design(request, wm
 def test_default_is_the_fewest_filters_that_reach_the_bound(wmap7, noiseless):
     b = wmap7.shapes["local"]
     windows = matched_windows(b, noiseless)
-    enough, fewer = (noiseless.sigma(b, w) for w in (windows, windows[:-1]))
+    enough, fewer = (
+        noiseless.sigma(b, w) for w in (windows, matched_windows(b, noiseless, len(windows) - 1))
+    )
     assert enough <= noiseless.bound(b) / 0.995 < fewer
 
 

@@ -3,7 +3,7 @@ import healpy as hp
 import numpy as np
 import pytest
 
-from fnlhpc.theory.simulation import implied_shape, nongaussian_factors
+from fnlhpc.theory.simulation import implied_shape, local_factors
 
 
 def mismatch(theory, factors, cl, observation):
@@ -18,7 +18,7 @@ def mismatch(theory, factors, cl, observation):
 def test_implied_bispectrum_is_the_local_one(request, observe, name):
     theory = request.getfixturevalue(name)
     cl, lmax = theory.cl_lensed, theory.shapes["local"].factors.shape[-1] - 1
-    factors = nongaussian_factors(theory.shapes["local"], cl)
+    factors = local_factors(theory.shapes["local"], cl)
     residual, amplitude = mismatch(theory, factors, cl, observe(cl, lmax))
     assert residual < 2.5e-4
     assert amplitude == pytest.approx(1, abs=0.002)
@@ -26,7 +26,7 @@ def test_implied_bispectrum_is_the_local_one(request, observe, name):
 
 
 def test_factors_hold_under_a_beam_and_noise(wmap7, stand_in):
-    factors = nongaussian_factors(wmap7.shapes["local"], wmap7.cl_unlensed)
+    factors = local_factors(wmap7.shapes["local"], wmap7.cl_unlensed)
     residual, amplitude = mismatch(wmap7, factors, wmap7.cl_unlensed, stand_in)
     assert residual < 3e-4
     assert amplitude == pytest.approx(1, abs=0.002)
@@ -34,9 +34,7 @@ def test_factors_hold_under_a_beam_and_noise(wmap7, stand_in):
 
 def test_a_tighter_tolerance_buys_accuracy_with_rank(wmap7, noiseless):
     cl = wmap7.cl_unlensed
-    loose, tight = (
-        nongaussian_factors(wmap7.shapes["local"], cl, tolerance=t) for t in (0.05, 1e-5)
-    )
+    loose, tight = (local_factors(wmap7.shapes["local"], cl, tolerance=t) for t in (0.05, 1e-5))
     assert len(loose.input_windows) == len(loose.output_windows) == 3
     assert (
         mismatch(wmap7, tight, cl, noiseless)[0] < 1e-5 < mismatch(wmap7, loose, cl, noiseless)[0]
@@ -64,7 +62,7 @@ def test_recipe_gives_the_same_sky_as_the_sum_over_nodes(small):
     potentials = synthesis(beta / np.where(cl > 0, cl, 1), gaussian)
     expected = analysis(shape.weights[:, None] / 6 * alpha, potentials**2)
 
-    factors = nongaussian_factors(small.shapes["local"], small.cl_lensed)
+    factors = local_factors(small.shapes["local"], small.cl_lensed)
     inputs = synthesis(factors.input_windows[:, 0], gaussian)
     outputs = np.tensordot(
         factors.output_mixing, np.tensordot(factors.node_mixing, inputs, 1) ** 2, 1

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fnlhpc.theory.fisher import multipole_information
-from fnlhpc.theory.triangles import sample_triangles
+from fnlhpc.theory.triangles import SampledShapes, sample_triangles
+from tests.oracles import triangles as oracle
 
 
 @pytest.mark.parametrize("lmax", [2, 16, 700, 4096])
@@ -13,15 +13,12 @@ def test_sides_are_ordered_triangles_within_the_range(lmax):
     assert (weights > 0).all()
 
 
-def test_weights_spread_the_information_over_multipoles_as_the_exact_sum_does(wmap7, noiseless):
-    sides, weights = sample_triangles(1024)
-    terms = (
-        weights * wmap7.shapes["local"](*sides) ** 2 / wmap7.cl_unlensed[sides, 0, 0].prod(axis=0)
+def test_the_sample_spreads_the_information_over_multipoles_as_the_whole_sum_does(small, blurred):
+    values = oracle.bispectrum(shape := small.shapes["local"])
+    terms = oracle.fisher_terms(values, values, **vars(blurred), lmin=3)
+    (found,) = SampledShapes([blurred.whitened(shape, lmin=3)]).information()
+    exact = np.bincount(oracle.triangles()[0][0], terms)
+    np.testing.assert_allclose(found.cumsum(), exact.cumsum(), atol=0.1 * exact.sum())
+    np.testing.assert_allclose(
+        found.cumsum() / found.sum(), exact.cumsum() / exact.sum(), atol=0.03
     )
-    sampled = np.bincount(sides.ravel(), np.tile(terms, 3), 1025) / (3 * terms.sum())
-    exact = multipole_information(noiseless.whitened(wmap7.shapes["local"]))
-    exact /= exact.sum()
-    # The largest standard error of a cumulative share, were the triangles drawn at random.
-    error = 0.5 * np.linalg.norm(terms) / terms.sum()
-    assert error < 0.04
-    np.testing.assert_allclose(sampled.cumsum(), exact.cumsum(), atol=2.5 * error)

@@ -14,6 +14,7 @@ from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.standin import ecliptic_hits, generate_mask
 from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.theory.shapes import point_sources
 from fnlhpc.wavelets.analyser import Analyser
 from fnlhpc.wavelets.banks import SMHW_SCALES_ARCMIN
 from fnlhpc.wavelets.banks.hw import HealpixBank
@@ -122,7 +123,9 @@ def test_band_power_matches_anafast():
 
 def test_the_linear_term_is_the_mean_over_noise_at_a_fixed_large_scale_sky():
     windows = np.array([(L >= 2) & (L < 8), (L >= 40) & (L < 90), L >= 70], float)
-    bank = GivenWindows.design(Simulator(SURVEY, {}, seed=0), {}, given=windows)
+    bank = GivenWindows.design(
+        Simulator(SURVEY, {}, seed=0), {"sources": point_sources(LMAX)}, given=windows
+    )
     analyser = Analyser(SURVEY, {"bank": bank})
     alm = draw_alm(np.random.default_rng(0), CL)
     sky, rng = synthesis(healpix_plan(NSIDE, LMAX), alm, windows[:1])[0], np.random.default_rng(1)

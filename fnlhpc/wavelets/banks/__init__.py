@@ -12,5 +12,11 @@ SMHW_SCALES_ARCMIN = (
 
 
 def bank_class(name: str) -> Any:
-    """Return the class of the bank with one of the `NAMES`."""
-    return import_module(f"{__name__}.{name}").BANK
+    """Return the class of a bank: one of the `NAMES`, or such as "matched-E" for one field's."""
+    return import_module(f"{__name__}.{name.partition('-')[0]}").BANK
+
+
+def bank_fields(name: str, fields: str) -> str:
+    """Return the fields that a bank measures, in a run that analyses "T", "E" or "TE"."""
+    is_polarised = fields != "T" and bank_class(name).takes_polarisation
+    return name.partition("-")[2] or (fields if is_polarised else "T")

@@ -33,6 +33,8 @@ class Bank(Protocol):
         By shape, the third moments at unit amplitude. Empty where theory has none.
     covariance : (statistics, statistics) ndarray or None
         Of the third moments on a Gaussian sky with the survey's f_sky, where theory has it.
+    fields : "T", "E" or "TE"
+        What it measures. It is given the survey, the maps and the a_lm of those alone.
 
     Attributes
     ----------
@@ -40,11 +42,15 @@ class Bank(Protocol):
         Its name in a sentence, and in a table.
     has_theory : bool
         Whether `design` gives `means` and `covariance`, and so needs no simulations.
+    takes_polarisation : bool
+        Whether it can measure E. If not, it measures the temperature in any run.
     """
 
     title: ClassVar[str]
     label: ClassVar[str]
     has_theory: ClassVar[bool]
+    takes_polarisation: ClassVar[bool] = False
+    fields: str
     filters: dict[str, np.ndarray]
     triples: np.ndarray
     linear_term: np.ndarray
@@ -60,13 +66,17 @@ class Bank(Protocol):
         sigma: np.ndarray,
         means: dict[str, np.ndarray] | None = None,
         covariance: np.ndarray | None = None,
+        fields: str = "T",
     ) -> None:
+        self.fields = fields
         self.filters, self.triples, self.linear_term = filters, triples, linear_term
         self.sigma, self.means, self.covariance = sigma, means or {}, covariance
 
     @classmethod
     @abstractmethod
-    def design(cls, simulator: Simulator, shapes: dict[str, Shape], **options: Any) -> Self:
+    def design(
+        cls, simulator: Simulator, shapes: dict[str, Shape], fields: str = "T", **options: Any
+    ) -> Self:
         """Return the bank for a survey.
 
         Parameters
@@ -75,6 +85,8 @@ class Bank(Protocol):
             Its `survey` is the one to design for. It makes skies, for what theory cannot give.
         shapes : dict of Shape
             All that theory knows, by name. Those in `simulator.factors` are to be measured.
+        fields : "T", "E" or "TE"
+            Those of the survey's that the bank is for.
         **options
             The keys of [analysis] that start with the bank's name, without that prefix.
         """
@@ -101,7 +113,7 @@ class Bank(Protocol):
         Parameters
         ----------
         **options
-            As for `design`.
+            As for `design`, with the names of its "fields" and of the measured "shapes".
         """
 
     @abstractmethod
@@ -112,6 +124,7 @@ class Bank(Protocol):
         alm: Realisation,
         mixtures: np.ndarray,
         *,
+        products_lmax: int = 0,
         nthreads: int = 1,
     ) -> Statistics:
         """Return "cubic", "variance" and "noise_sums", with one sky for each mixture.
@@ -123,6 +136,8 @@ class Bank(Protocol):
             One sky after `sphere.fill`, and after `sphere.alm`.
         mixtures : (skies, terms) ndarray
             The shares of the realisation's terms in each sky to measure.
+        products_lmax : int
+            If not 0, a bank of isotropic windows also gives "products" for the linear term.
         nthreads : int
         """
 
@@ -135,7 +150,7 @@ class Bank(Protocol):
         Parameters
         ----------
         sphere : MaskedSphere
-        maps, alm : (fields, npix) and (fields, n) ndarray
+        maps, alm : (rows, npix) and (rows, n) ndarray
             One sky after `sphere.fill`, and after `sphere.alm`.
         count : int
             The most to yield.
@@ -165,7 +180,8 @@ class Bank(Protocol):
             Whether to take each sky's own dispersions, as Casaponsa et al. (2011) do in eq. 1, or
             else `sigma`.
         """
-        sigma = np.sqrt(skies.variance[:, 0]) if own else self.sigma[None]
+        # A first-order shape's variance is linear in f_NL, and so turns negative far enough out.
+        sigma = np.sqrt(np.abs(skies.variance[:, 0])) if own else self.sigma[None]
         first, second, third = (sigma[:, maps] for maps in self.triples.T)
         return self.third_moments(skies, linear_term=linear_term) / (first * second * third)
 

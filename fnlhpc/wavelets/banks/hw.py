@@ -40,15 +40,17 @@ class HealpixBank(Bank):
         return cls(filters, triples, linear_term, np.ones(2 * levels + 1))
 
     @classmethod
-    def design(cls, simulator: Simulator, shapes: dict[str, Shape], **options: Any) -> Self:
-        survey, sphere = simulator.survey, MaskedSphere(simulator.survey)
+    def design(
+        cls, simulator: Simulator, shapes: dict[str, Shape], fields: str = "T", **options: Any
+    ) -> Self:
+        sphere = MaskedSphere(survey := simulator.survey.only(fields))
         # a^NG stops at lmax. Where the map holds signal beyond, a real sky would respond there
         # too, and this wavelet must not see it.
         is_cut = len(survey.signal_cl) - 1 > survey.lmax or survey.lmin > 2
         bank = cls.unnormalised(survey, is_cut=is_cut, **options)
 
         def as_seen(maps: np.ndarray) -> np.ndarray:
-            filled = sphere.fill(maps)
+            filled = sphere.fill(maps[:1])
             return bank._cut(sphere, sphere.alm(filled))[0] if is_cut else filled[0]
 
         pyramid = bank.pyramid(sphere)
@@ -70,6 +72,7 @@ class HealpixBank(Bank):
         alm: Realisation,
         mixtures: np.ndarray,
         *,
+        products_lmax: int = 0,
         nthreads: int = 1,
     ) -> Statistics:
         if "window" in self.filters:

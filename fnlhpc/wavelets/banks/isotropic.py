@@ -1,7 +1,7 @@
 """Any bank of isotropic filters. Its maps are streamed, so that no whole wavelet map exists."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +12,12 @@ from fnlhpc.kernels import load_kernel, thread_map
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_mean, with_leakage
+from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_means, with_leakage
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.bank import Bank, spread_over
+from fnlhpc.wavelets.columns import Cells, kept_columns
 from fnlhpc.wavelets.sphere import MaskedSphere
-from fnlhpc.wavelets.statistics import Statistics, moments
+from fnlhpc.wavelets.statistics import PRODUCTS, Statistics, moments
 
 SECONDS_PER_MAP = 0.0145  # on one thread, at nside 512 and lmax 1024
 _USUAL_MAPS = 15
@@ -50,20 +51,35 @@ class IsotropicBank(Bank):
         """
 
     @classmethod
-    def design(cls, simulator: Simulator, shapes: dict[str, Shape], **options: Any) -> Self:
-        survey = simulator.survey
-        windows = cls.windows(survey, [shapes[name] for name in simulator.factors], **options)
+    def design(
+        cls, simulator: Simulator, shapes: dict[str, Shape], fields: str = "T", **options: Any
+    ) -> Self:
+        return cls.from_theory(simulator.survey, shapes, list(simulator.factors), fields, **options)
+
+    @classmethod
+    def from_theory(
+        cls,
+        whole: Survey,
+        shapes: dict[str, Shape],
+        measured: Sequence[str],
+        fields: str,
+        **options: Any,
+    ) -> Self:
+        """Return `design` for a survey and the `measured` shapes' names, with no simulator."""
+        survey = whole.only(fields)
+        shapes = {name: whole.restrict(shape, fields) for name, shape in shapes.items()}
+        windows = cls.windows(survey, [shapes[name] for name in measured], **options)
         spectra, beam = survey.weighting_covariance, survey.beam[:, : survey.lmax + 1]
-        modes = (2 * np.arange(survey.lmax + 1) + 1) / (4 * np.pi)
-        noise = np.tensordot(windows * modes * survey.uneven_noise[0], windows, ((1, 2), (1, 2)))
         triples, covariance = all_triples(len(windows)), statistic_covariance(windows, spectra)
+        means = statistic_means(list(shapes.values()), windows * beam)
         return cls(
             {"windows": windows},
             triples=triples,
-            linear_term=_linear_term(noise),
-            sigma=np.sqrt(np.einsum("nfl,lfg,ngl->n", windows * modes, spectra, windows)),
-            means={name: statistic_mean(shape, windows * beam) for name, shape in shapes.items()},
+            linear_term=_linear_term(_noise_covariance(survey, windows)),
+            sigma=np.sqrt(np.einsum("nfl,lfg,ngl->n", windows * _modes(survey), spectra, windows)),
+            means=dict(zip(shapes, means, strict=True)),
             covariance=with_leakage(covariance, triples) / survey.f_sky,
+            fields=fields,
         )
 
     @classmethod
@@ -83,29 +99,39 @@ class IsotropicBank(Bank):
         alm: Realisation,
         mixtures: np.ndarray,
         *,
+        products_lmax: int = 0,
         nthreads: int = 1,
     ) -> Statistics:
-        plan, kept = sphere.plan, sphere.table(_kept_columns)
-        filters = as_filters(self.filters["windows"][:, 0], plan.lmax)
-        sources = [(as_source(plan, temperature), filters) for (temperature,) in alm.terms]
+        plan, kept, windows = sphere.plan, sphere.table(kept_columns), self.filters["windows"]
+        filters = as_filters(windows, plan.lmax)
+        sources = [(as_source(plan, term[: len(self.fields)]), filters) for term in alm.terms]
         count, shares = len(sources) * len(filters), mixtures.astype(np.float32)
+        cells = sphere.table(Cells, products_lmax) if products_lmax else None
         sum_triples = load_kernel("cubic").sum_triples
 
-        def band_sums(blocks: range) -> np.ndarray:
+        def band_sums(blocks: range) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+            sums, products = [], {}
             with open_band(plan, blocks, count) as band:
-                done = synthesize_blocks(band, sources)
-                return np.sum([sum_triples(band.columns, shares, *kept[b]) for b in done], axis=0)
+                for block in synthesize_blocks(band, sources):
+                    sums.append(sum_triples(band.columns, shares, *kept[block]))
+                    if cells and kept[block][0].size:
+                        products[block] = cells.products(block, band.columns)
+            return np.sum(sums, axis=0), products
 
         bands = [b for b in split_into_bands(plan, count) if any(kept[i][0].size for i in b)]
-        sums = np.sum(list(thread_map(band_sums, bands, nthreads=nthreads)), axis=0)
-        return _centre(sums, len(filters))
+        sums, products = zip(*thread_map(band_sums, bands, nthreads=nthreads), strict=True)
+        statistics = _centre(np.sum(sums, axis=0), len(filters))
+        if cells:
+            noise = _noise_covariance(sphere.survey, windows)
+            statistics.arrays[PRODUCTS] = cells.multipoles(products, noise)[None, None]
+        return statistics
 
     def wavelet_maps(
         self, sphere: MaskedSphere, maps: np.ndarray, alm: np.ndarray, count: int
     ) -> Iterator[tuple[str, np.ndarray]]:
-        windows = self.filters["windows"][:, 0]
+        windows, fields = self.filters["windows"], alm[: len(self.fields)]
         for index, title in self.titles(count).items():
-            yield title, synthesis(sphere.plan, alm[0], windows[index : index + 1])[0]
+            yield title, synthesis(sphere.plan, fields, windows[index : index + 1])[0]
 
     def titles(self, count: int) -> dict[int, str]:
         """Return the titles of up to `count` windows to draw, by their place in the bank."""
@@ -113,26 +139,15 @@ class IsotropicBank(Bank):
         return {index: f"filter {index + 1} of {maps}" for index in spread_over(maps, count)}
 
 
-def _kept_columns(sphere: MaskedSphere) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Return each block's columns that hold a kept pixel, with their weights and noise pattern."""
-    plan, survey, tile = sphere.plan, sphere.survey, load_kernel("cubic").TILE_COLUMNS
-    weights = survey.mask.astype(np.float32)
-    pattern = np.ascontiguousarray(np.broadcast_to(survey.uneven_noise[1][0], weights.shape))
+def _modes(survey: Survey) -> np.ndarray:
+    return (2 * np.arange(survey.lmax + 1) + 1) / (4 * np.pi)
 
-    def arranged(values: np.ndarray, block: int) -> np.ndarray:
-        pixels = np.empty((plan.blocks[block].positions, 2, plan.lanes), np.float32)
-        plan.rings.copy_from_map(values, plan.starts[block], plan.lengths[block], pixels)
-        return pixels.reshape(-1, plan.lanes)
 
-    def kept(block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        block_weights = arranged(weights, block)
-        live = np.flatnonzero(block_weights.any(axis=1))
-        columns = np.pad(live, (0, -live.size % tile)).astype(np.intc)
-        column_weights = block_weights[columns]
-        column_weights[live.size :] = 0
-        return columns, column_weights, arranged(pattern, block)[columns]
-
-    return [kept(block) for block in range(len(plan.blocks))]
+def _noise_covariance(survey: Survey, windows: np.ndarray) -> np.ndarray:
+    """Return the (maps, maps) covariance in a pixel from the noise that follows the pattern."""
+    return np.tensordot(
+        windows * _modes(survey) * survey.uneven_noise[0], windows, ((1, 2), (1, 2))
+    )
 
 
 def _centre(sums: np.ndarray, maps: int) -> Statistics:
@@ -155,8 +170,7 @@ def _centre(sums: np.ndarray, maps: int) -> Statistics:
 def _linear_term(noise: np.ndarray) -> np.ndarray:
     """Return the matrix that takes X to n_ij X_k + n_ik X_j + n_jk X_i.
 
-    n is the (maps, maps) covariance from the noise that follows the pattern, and X_k is the mean of
-    map k times that pattern.
+    n is the `_noise_covariance`, and X_k is the mean of map k times the noise pattern.
     """
     triples = all_triples(len(noise))
     matrix = np.zeros((len(triples), len(noise)))

@@ -1,4 +1,4 @@
-"""The matched bank: the few filters, designed for a survey, that hold a shape's information."""
+"""The matched bank: the few filters, designed for a survey, that hold its shapes' information."""
 
 from typing import Any
 
@@ -6,18 +6,18 @@ import numpy as np
 
 from fnlhpc.errors import InputError
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.fisher import whitening
 from fnlhpc.theory.matched import matched_filters
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.isotropic import SECONDS_PER_MAP, IsotropicBank
 
-_USUAL_FILTERS = 6
+_USUAL_FILTERS = ((6, 6), (10, 15))  # local alone or not, then one field or two
 
 
 class MatchedBank(IsotropicBank):
     """Its option `filters` is their number; by default, the fewest that reach the bound."""
 
     title, label = "Matched filters", "Matched"
+    takes_polarisation = True
 
     @classmethod
     def windows(cls, survey: Survey, shapes: list[Shape], **options: Any) -> np.ndarray:
@@ -25,18 +25,17 @@ class MatchedBank(IsotropicBank):
             raise InputError(
                 "the matched filters are designed for a survey, so only a run has them"
             )
-        (shape,), spectra = shapes, survey.weighting_covariance
-        filters = matched_filters(shape.seen_through(survey.gain(spectra)), options["filters"])
-        return np.einsum("nfl,lfg->ngl", filters, whitening(spectra, lmin=survey.lmin))
+        gain = survey.gain(spectra := survey.weighting_covariance)
+        filters = matched_filters(
+            [shape.seen_through(gain) for shape in shapes], options["filters"]
+        )
+        return np.einsum("nfl,lfg->ngl", filters, survey.whitening(spectra))
 
     @classmethod
     def size(cls, **options: Any) -> tuple[int, float]:
-        maps = options["filters"] or _USUAL_FILTERS
+        usual = _USUAL_FILTERS[options["shapes"] != ("local",)][len(options["fields"]) - 1]
+        maps = options["filters"] or usual
         return maps, maps * SECONDS_PER_MAP
-
-    def titles(self, count: int) -> dict[int, str]:
-        maps = len(self.sigma)  # they come in order of importance, not of scale
-        return {index: f"filter {index + 1} of {maps}" for index in range(min(maps, count))}
 
 
 BANK = MatchedBank

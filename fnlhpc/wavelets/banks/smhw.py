@@ -39,8 +39,10 @@ class MexicanHatBank(IsotropicBank):
         return windows[windows.any(axis=1), None]
 
     @classmethod
-    def design(cls, simulator: Simulator, shapes: dict[str, Shape], **options: Any) -> Self:
-        bank = super().design(simulator, shapes, **options)
+    def design(
+        cls, simulator: Simulator, shapes: dict[str, Shape], fields: str = "T", **options: Any
+    ) -> Self:
+        bank = super().design(simulator, shapes, fields, **options)
         bank.filters["scales_arcmin"] = np.array(options["scales_arcmin"][: len(bank.sigma) - 1])
         return bank
 
