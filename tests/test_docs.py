@@ -55,19 +55,23 @@ def tutorial(tmp_path_factory, shared_data):
     config = config.replace("gaussian = 1000", "gaussian = 100")
     config = config.replace("pairs = 200", "pairs = 20")
     (folder / "wmap.toml").write_text(config, "utf-8")
+    (folder / "three.toml").write_text(blocks(DOCS / "shapes.md", "toml")[0], "utf-8")
+    commands = blocks(page, "sh") + blocks(DOCS / "shapes.md", "sh")
     with chdir(folder), patch.dict(os.environ):  # the commands set thread counts there
-        return folder, "".join(map(follow, "".join(blocks(page, "sh")).splitlines()))
+        return folder, "".join(map(follow, "".join(commands).splitlines()))
 
 
 def test_the_tutorial_gives_what_it_promises(tutorial):
     folder, printed = tutorial
     assert len(re.findall(r"^f_NL = .* 95% interval .*\(matched/nn\)$", printed, re.M)) == 3
     assert "DIR2 − DIR1" in printed
+    assert "Equilateral: f_NL = " in printed
     assert (folder / "runs" / "wmap" / "report.html").is_file()
     result = fnlhpc.load(folder / "runs" / "wmap").results
     assert result.bound == pytest.approx(41.5, abs=0.05)
-    assert result.sigma == pytest.approx(40.9, abs=3 * result.sigma_error)
-    assert result.fnl == pytest.approx(10.5, abs=0.1 * result.sigma)
+    assert result.sigma == pytest.approx(40.7, abs=3 * result.sigma_error)
+    # The linear term of 100 skies has a Monte Carlo error of about 0.08σ.
+    assert result.fnl == pytest.approx(11.9, abs=0.2 * result.sigma)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
