@@ -1,14 +1,13 @@
 """Commands that answer a question in seconds. Under a launcher, root alone does the work."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
 import fnlhpc
 from fnlhpc.cli import tables
 from fnlhpc.cli.options import Config, Directory, Json, Threads, show, without_mpi
-from fnlhpc.config.conventions import ShapeName
 from fnlhpc.errors import InputError
 
 
@@ -59,14 +58,17 @@ def mock(
     config: Config,
     out: Annotated[Path, Option(metavar="MAP.fits", help="The file to write.")],
     fnl: Annotated[float, Option(help="The true f_NL.")] = 0.0,
-    shape: Annotated[ShapeName | None, Option(help="By default the first in CONFIG.")] = None,
+    shape: Annotated[
+        str | None, Option(help="local, equilateral or orthogonal. By default the first in CONFIG.")
+    ] = None,
     seed: Annotated[int, Option(help="Chooses the Gaussian sky and the noise.")] = 0,
     threads: Threads = None,
 ) -> None:
     """Write a simulated observation with a known f_NL."""
     with without_mpi(threads) as (is_root, nthreads):
         if is_root:
-            fnlhpc.mock(config, out, fnl=fnl, seed=seed, shape=shape, threads=nthreads)
+            name = cast(Any, shape)  # `mock` checks it
+            fnlhpc.mock(config, out, fnl=fnl, seed=seed, shape=name, threads=nthreads)
 
 
 def compare(

@@ -18,7 +18,7 @@ from fnlhpc.theory.model import Theory, compute_theory
 from fnlhpc.theory.shapes import Shape
 
 # Raise this whenever a change to the package alters what `compute_theory` returns.
-_THEORY_VERSION = 6
+_THEORY_VERSION = 7
 
 
 def cached_theory(

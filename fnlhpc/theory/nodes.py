@@ -9,8 +9,8 @@ from fnlhpc.theory.radial import RadialKernels, multipole_spline
 from fnlhpc.theory.triangles import by_side, decorrelation, sample_triangles, symmetrised
 
 # The residual's share of the squared bispectrum at which each search stops.
-_LOCAL_TOLERANCE, _NONLOCAL_TOLERANCE = 1.5e-5, 1e-5
-_MOST_LOCAL_NODES, _MOST_NONLOCAL_NODES = 60, 130
+_LOCAL_TOLERANCE, _NONLOCAL_TOLERANCE = 5e-6, 1e-5
+_MOST_LOCAL_NODES, _MOST_NONLOCAL_NODES = 70, 130
 # Radii this far from last scattering are only candidates at a coarser spacing.
 _SHELL_MPC = 600.0
 _COARSE_STRIDE = 5
