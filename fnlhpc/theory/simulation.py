@@ -123,7 +123,8 @@ def _singular_windows(kernel: np.ndarray, slopes: np.ndarray, sample: _Sample) -
     centres, l = np.log(edges[1:] * edges[:-1]) / 2, np.arange(kernel.shape[1]) % multipoles
     scale = np.exp(np.interp(np.log(l + 0.5), centres, np.log(totals / np.diff(edges))) / 2)
     vectors = np.linalg.svd(node_metric @ kernel * scale, full_matrices=False).Vh
-    return vectors / scale * (l >= 2)
+    # With very few multipoles, the last vectors lie wholly below l = 2.
+    return vectors[: np.count_nonzero(l >= 2)] / scale * (l >= 2)
 
 
 def _fit(
