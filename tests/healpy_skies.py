@@ -24,18 +24,26 @@ def survey(nside, fwhm_arcmin, noise_uk_arcmin, **tables):
 
 
 @cache
-def spectrum():
+def spectrum(lmax=_LMAX):
     parameters = camb.set_params(
         H0=71.0, ombh2=0.02258, omch2=0.1109, tau=0.088, mnu=0, TCMB=2.725,
-        ns=0.963, As=2.43e-9, pivot_scalar=0.002, lmax=_LMAX, DoLensing=False,
+        ns=0.963, As=2.43e-9, pivot_scalar=0.002, lmax=lmax, DoLensing=False,
     )  # fmt: skip
     results = camb.get_results(parameters)
-    return results.get_unlensed_scalar_cls(_LMAX, CMB_unit="muK", raw_cl=True)[:, 0]
+    return results.get_unlensed_scalar_cls(lmax, CMB_unit="muK", raw_cl=True)[:, 0]
 
 
 def pixel_window(nside, lmax):
     """A Gaussian that follows HEALPix's tables to 1% or better; healpy would download those."""
     return hp.gauss_beam(0.71 * hp.nside2resol(nside), lmax)
+
+
+def gaussian_alm(rng, cl):
+    lmax = len(cl) - 1
+    real, imaginary = rng.normal(size=(2, hp.Alm.getsize(lmax))) / np.sqrt(2)
+    real[: lmax + 1] *= np.sqrt(2)
+    imaginary[: lmax + 1] = 0
+    return hp.almxfl(real + 1j * imaginary, np.sqrt(cl))
 
 
 class Sky:
@@ -44,18 +52,18 @@ class Sky:
     def __init__(self, config, seed):
         self.nside, self._channel = config["sky"]["nside"], config["channel"][0]
         self._lmax, rng = 3 * self.nside - 1, np.random.default_rng([self.nside, seed])
-        real, imaginary = rng.normal(size=(2, hp.Alm.getsize(self._lmax))) / np.sqrt(2)
-        real[: self._lmax + 1] *= np.sqrt(2)
-        imaginary[: self._lmax + 1] = 0
-        self._alm = hp.almxfl(real + 1j * imaginary, np.sqrt(spectrum()))
+        self._alm = gaussian_alm(rng, spectrum(max(_LMAX, self._lmax))[: self._lmax + 1])
         self._white = rng.normal(size=12 * self.nside**2) / hp.nside2resol(self.nside, arcmin=True)
 
     def signal(self, fwhm_arcmin=None, *, window=True, lmax=None):
+        return hp.alm2map(self.alm(fwhm_arcmin, window=window, lmax=lmax), self.nside)
+
+    def alm(self, fwhm_arcmin=None, *, window=True, lmax=None):
         fwhm = np.radians((fwhm_arcmin or self._channel["beam_fwhm_arcmin"]) / 60)
         beam = hp.gauss_beam(fwhm, self._lmax)
         beam *= pixel_window(self.nside, self._lmax) if window else 1
         beam[(lmax or self._lmax) + 1 :] = 0
-        return hp.alm2map(hp.almxfl(self._alm, beam), self.nside)
+        return hp.almxfl(self._alm, beam)
 
     def noise(self, uk_arcmin=None):
         return self._white * (uk_arcmin or self._channel["noise_uk_arcmin"])

@@ -20,7 +20,12 @@ def forecast(config: Config, as_json: Json = False) -> None:
 
 def estimate(
     directory: Directory,
-    maps: Annotated[list[str], Argument(metavar="MAP...", help="HEALPix FITS maps.")],
+    maps: Annotated[
+        list[str], Argument(metavar="MAP...", help="FITS files: HEALPix, CAR or a_lm.")
+    ],
+    channels: Annotated[
+        bool, Option("--channels", help="The maps are one sky, in each of the run's channels.")
+    ] = False,
     unit: Annotated[str | None, Option(help="K, mK or uK, where the header has none.")] = None,
     ordering: Annotated[str | None, Option(help="RING or NESTED, likewise.")] = None,
     convention: Annotated[str | None, Option(help="COSMO or IAU: the sign of U, likewise.")] = None,
@@ -41,12 +46,14 @@ def estimate(
             return
         results = fnlhpc.load(directory, threads=nthreads).estimate(
             maps,
+            channels=channels,
             unit=unit,
             ordering=ordering,
             convention=convention,
             lensing_isw=lensing_isw,
             key_prefix="--",
         )
+        results = [results] if channels else results
         refusals = [result["refused"] for result in results if "refused" in result]
         if len(refusals) < len(results):
             show(results, tables.many_results, as_json=as_json)
@@ -56,7 +63,10 @@ def estimate(
 
 def mock(
     config: Config,
-    out: Annotated[Path, Option(metavar="MAP.fits", help="The file to write.")],
+    out: Annotated[
+        list[Path],
+        Option(metavar="MAP.fits", help="The file to write; or repeat it for each channel."),
+    ],
     fnl: Annotated[float, Option(help="The true f_NL.")] = 0.0,
     shape: Annotated[
         str | None, Option(help="local, equilateral or orthogonal. By default the first in CONFIG.")
@@ -68,7 +78,7 @@ def mock(
     with without_mpi(threads) as (is_root, nthreads):
         if is_root:
             name = cast(Any, shape)  # `mock` checks it
-            fnlhpc.mock(config, out, fnl=fnl, seed=seed, shape=name, threads=nthreads)
+            fnlhpc.mock(config, cast(Any, out), fnl=fnl, seed=seed, shape=name, threads=nthreads)
 
 
 def compare(

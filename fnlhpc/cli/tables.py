@@ -87,6 +87,7 @@ def forecast(result: Results) -> str:
         title = "" if list(shapes) == ["local"] else f"{shape.capitalize()}\n"
         blocks.append(
             f"{title}Fisher bound: σ(f_NL) = {own['sigma']:.{digits}f} for {_coverage(result)}\n"
+            f"{_expectation(own, digits)}"
             f"Lensing-ISW shifts a real sky by {own['lensing_isw']:+.{digits}f}\n\n"
             + _table(["wavelet", "filters", "statistics", "expected σ"], rows)
         )
@@ -95,6 +96,15 @@ def forecast(result: Results) -> str:
         rows = [[name, *(f"{value:+.3f}" for value in row)] for name, row in pairs]
         blocks.append(_table(["correlation", *shapes], rows))
     return "\n\n".join(blocks)
+
+
+def _expectation(own: Results, digits: int) -> str:
+    if own["expected"] is None:
+        return ""
+    causes = {"the mask's largest scales": "mask_inflation", "lensing": "lensing_inflation"}
+    added = [f"{own[key] - 1:.0%} for {cause}" for cause, key in causes.items() if own[key] > 1.005]
+    reason = f", which includes {' and '.join(added)}" if added else ""
+    return f"A run should reach {own['expected']:.{digits}f}{reason}\n"
 
 
 def _coverage(result: Results) -> str:

@@ -1,6 +1,7 @@
 """Every key of the configuration, with its default and its limits."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -66,9 +67,15 @@ class GeneratedMask(Table):
     hole_radius_deg: Annotated[Number, Field(gt=0, le=30)] = 0.6
 
 
-_Mask = Annotated[
+_OneMask = Annotated[
     Annotated[GeneratedMask, Tag("<table>")] | Annotated[File, Tag("<value>")], _TABLE_OR_VALUE
 ]
+_Mask = Annotated[
+    Annotated[Annotated[tuple[_OneMask, ...], Field(min_length=1, max_length=30)], Tag("<list>")]
+    | Annotated[_OneMask, Tag("<one>")],
+    Discriminator(lambda v: "<list>" if isinstance(v, list | tuple) else "<one>"),
+]
+_Latitude = Annotated[Number, Field(ge=-90, le=90)]
 
 
 class SkyTable(Table):
@@ -80,12 +87,24 @@ class SkyTable(Table):
     mask: _Mask | None = None
     mask_column: str | None = None
     mask_ordering: Ordering | None = None
-    mask_threshold: Annotated[Number, Field(gt=0, le=1)] = 0.9
+    mask_threshold: Annotated[Number, Field(gt=0, le=1)] | None = None
+    latitude_cut_deg: Annotated[Number, Field(ge=0, lt=90)] | None = None
+    declination_deg: tuple[_Latitude, _Latitude] | None = None
     lmax_pol: Annotated[Integer, Field(ge=MIN_LMAX)] | None = None
     lmin_pol: Annotated[Integer, Field(ge=2)] | None = None
     mask_pol: _Mask | None = None
     mask_pol_column: str | None = None
     mask_pol_ordering: Ordering | None = None
+
+    @property
+    def masks(self) -> tuple[GeneratedMask | Path, ...]:
+        """The entries of `mask`, which may be one or a list."""
+        return self.mask if isinstance(self.mask, tuple) else (self.mask,) if self.mask else ()
+
+    @property
+    def mask_files(self) -> list[Path]:
+        """Those of the `masks` that are files."""
+        return [mask for mask in self.masks if isinstance(mask, Path)]
 
     def for_polarisation(self) -> Self:
         """Return the table with the polarisation's values under the plain keys."""
@@ -104,9 +123,11 @@ class SkyTable(Table):
 
     @model_validator(mode="after")
     def _check_mask_keys(self) -> Self:
-        for key, mask in (("mask", self.mask), ("mask_pol", self.mask_pol or self.mask)):
+        if self.declination_deg and self.declination_deg[0] >= self.declination_deg[1]:
+            raise ValueError("declination_deg should give the southern limit first; swap them")
+        for key, table in (("mask", self), ("mask_pol", self.for_polarisation())):
             keys = self.given(f"{key}_column", f"{key}_ordering")
-            if keys and (mask is None or isinstance(mask, GeneratedMask)):
+            if keys and not table.mask_files:
                 raise ValueError(f"{keys[0]} describes a mask file, and there is none; remove it")
         return self
 
@@ -116,6 +137,7 @@ class SimulationsTable(Table):
 
     gaussian: Count = 1000
     pairs: Count = 200
+    lensing: bool | None = None
     rotations: bool = False
     test_gaussian: Count = 0
     test_pairs: Count = 0
@@ -173,6 +195,9 @@ class AnalysisTable(Table):
     smhw_scales_arcmin: tuple[Annotated[Number, Field(ge=0.1, le=5400)], ...] = SMHW_SCALES_ARCMIN
     matched_filters: Annotated[Integer, Field(ge=1, le=30)] | None = None
     hw_levels: Annotated[Integer, Field(ge=1)] | None = None
+    coadd: Literal["multipole", "pixel"] = "multipole"
+    weights: Literal["optimal", "equal"] = "optimal"
+    wiener_steps: Annotated[Integer, Field(ge=0, le=200)] | None = None
     theory_weights: bool = True
     linear_term: bool = True
     normalisation: Literal["model", "own"] = "model"
@@ -196,6 +221,8 @@ class AnalysisTable(Table):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
+        if self.wiener_steps is not None and self.weights == "equal":
+            raise ValueError('wiener_steps needs weights = "optimal"; remove one of the two')
         if "E" in self.fields and not any("E" in bank_fields(name, "TE") for name in self.wavelets):
             raise ValueError(
                 f"fields has E, but {' and '.join(self.wavelets)} measure only the temperature; "
@@ -275,15 +302,20 @@ class Config(Table):
     def _check_whole(self) -> Self:
         if not self.channel:
             raise ValueError("there is no [[channel]]; add one, with at least beam_fwhm_arcmin")
-        mapped = [channel.map is not None for channel in self.channel]
+        mapped = [channel.data is not None for channel in self.channel]
         if any(mapped) and not all(mapped):
             raise ValueError(
                 f"channel[{mapped.index(False) + 1}] has no map, and others have; "
                 "channels are co-added, so give a map to all or to none"
             )
+        if self.simulations.lensing and not self.cosmology.lensed:
+            raise ValueError(
+                "simulations.lensing = true and cosmology.lensed = false contradict each other; "
+                "remove one"
+            )
         if self.sky.nside is not None:
             self.limits_at(self.sky.nside)
-        elif not any(mapped) and isinstance(self.sky.mask, GeneratedMask | None):
+        elif not any(mapped) and not self.sky.mask_files:
             raise ValueError("sky.nside is missing, and no map or mask file gives it; set it")
         return self
 
@@ -291,6 +323,12 @@ class Config(Table):
     def observed_fields(self) -> str:
         """The fields of its maps and simulations. E needs the temperature beside it."""
         return "TE" if "E" in self.analysis.fields else "T"
+
+    @property
+    def coadds_by_multipole(self) -> bool:
+        """Whether it has channels to combine at each multipole. Users' own maps are of pixels."""
+        is_asked = self.analysis.coadd == "multipole" and not self.simulations.has_own_maps
+        return is_asked and len(self.channel) > 1
 
     def options(self, bank: str, shape: str | None = None) -> Options:
         """Return how to train one bank's estimator of a shape, by default the first."""

@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,11 @@ _KEYS = {
     "mask": ("map", "mask_ordering"),
     "mask_pol": ("map", "mask_pol_ordering"),
     "template": ("sky", "template_ordering"),
-    "map": ("sky", "ordering"),
-    **dict.fromkeys(("hits", "variance", "hits_pol", "variance_pol"), ("map", "ordering")),
-    **dict.fromkeys(("beam", "noise_spectrum", "beam_pol", "noise_spectrum_pol"), ("curve", "")),
+    **dict.fromkeys(("map", "half_difference"), ("sky", "ordering")),
+    **dict.fromkeys(("hits", "variance", "inverse_variance"), ("map", "ordering")),
+    **dict.fromkeys(("hits_pol", "variance_pol", "inverse_variance_pol"), ("map", "ordering")),
+    **dict.fromkeys(("beam", "transfer", "noise_spectrum"), ("curve", "")),
+    **dict.fromkeys(("beam_pol", "transfer_pol", "noise_spectrum_pol"), ("curve", "")),
     **dict.fromkeys(("maps", "noise_maps"), ("maps", "ordering")),
     **dict.fromkeys(("alm_gaussian", "alm_nongaussian"), ("a_lm", "")),
 }
@@ -99,10 +102,12 @@ class Arrays:
             return [self._replaced(entry, f"{key}[{n}]") for n, entry in enumerate(value, start=1)]
         if not isinstance(value, Mapping):
             return value
-        table = {}
+        table: dict[str, Any] = {}
         for name, entry in value.items():
             dotted = f"{key}.{name}".lstrip(".")
-            if name in _KEYS and isinstance(entry, np.ndarray | list | tuple):
+            if name in ("mask", "mask_pol") and _lists_masks(entry):
+                table[name] = [self._replaced({**value, name: m}, key)[name] for m in entry]
+            elif name in _KEYS and isinstance(entry, np.ndarray | list | tuple):
                 table[name] = self._as_files(entry, dotted, value)
             else:
                 table[name] = self._replaced(entry, dotted)
@@ -128,6 +133,13 @@ class Arrays:
                 self._names[str(stem / f"{n}.fits")] = f"the array {key}[{n}]"
         self._names[str(source)] = f"the array {key}"
         return str(source)
+
+
+def _lists_masks(value: Any) -> bool:
+    """Tell a list of several masks from one mask's pixels."""
+    return isinstance(value, list | tuple) and not any(
+        isinstance(v, Number | np.bool_) for v in value[:1]
+    )
 
 
 def _rows(key: str, value: Any, kind: str) -> np.ndarray:

@@ -18,7 +18,7 @@ from fnlhpc.theory.model import Theory, compute_theory
 from fnlhpc.theory.shapes import Shape
 
 # Raise this whenever a change to the package alters what `compute_theory` returns.
-_THEORY_VERSION = 7
+_THEORY_VERSION = 8
 
 
 def cached_theory(
@@ -44,6 +44,7 @@ def cached_theory(
         nonlocal_too=nonlocal_too,
     )
     arrays = {"unlensed": theory.cl_unlensed, "lensed": theory.cl_lensed, "bb": theory.cl_lensed_bb}
+    arrays["potential"] = theory.cl_potential
     for name, shape in theory.shapes.items():
         arrays |= {f"{name} weights": shape.weights, f"{name} factors": shape.factors}
     np.savez(archive := io.BytesIO(), **arrays)  # type: ignore[arg-type]
@@ -68,4 +69,4 @@ def _load(path: Path) -> Theory:
         arrays = dict(np.load(stream))
     names = [key.rpartition(" ")[0] for key in arrays if " " in key]
     shapes = {n: Shape(n, arrays[f"{n} weights"], arrays[f"{n} factors"]) for n in names}
-    return Theory(arrays["unlensed"], arrays["lensed"], shapes, arrays["bb"])
+    return Theory(arrays["unlensed"], arrays["lensed"], shapes, arrays["bb"], arrays["potential"])

@@ -40,7 +40,7 @@ def read_curve(
 ) -> Curve:
     """Return the chosen column, or else the only one that can be meant.
 
-    `usual` holds patterns of the column's name, the best first. `key` is "beam" or
+    `usual` holds patterns of the column's name, the best first. `key` is "beam", "transfer" or
     "noise_spectrum", with "_pol" for E's. `table` and `column` are names or numbers from 1.
     """
     tables.require_file(path)

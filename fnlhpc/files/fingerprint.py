@@ -18,12 +18,17 @@ from fnlhpc.files.survey import SurveyFiles
 
 # Raise this with any change that alters a stored simulation's statistics beyond rounding.
 NUMERICS_VERSION = 1
+_PLAIN_KEYS = (
+    "name", "beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan",
+    "noise_knee", "noise_alpha", "noise_fwhm_arcmin",
+)  # fmt: skip
 
 
 def fingerprint(files: SurveyFiles) -> dict[str, str]:
     """Return the entries that have a value, by dotted key.
 
-    Keys of the fields and shapes are absent for the local shape in temperature.
+    A key is absent where it asks for nothing: the local shape in temperature, equal weights,
+    channels added as pixels, and no lensing.
     Users' simulations have one key a file, by position, so adding files changes no earlier key.
     """
     config, table, analysis = files.config, files.config.simulations, files.config.analysis
@@ -39,6 +44,12 @@ def fingerprint(files: SurveyFiles) -> dict[str, str]:
         "simulations.unit": table.unit,
         "simulations.ordering": table.ordering,
         "simulations.convention": table.convention if "E" in analysis.fields else None,
+        "simulations.lensing": {None: "where it matters", True: True}.get(table.lensing),
+        "analysis.coadd": analysis.coadd if config.coadds_by_multipole else None,
+        "analysis.weights": None if analysis.weights == "equal" else analysis.weights,
+        "analysis.wiener_steps": analysis.wiener_steps,
+        "sky.latitude_cut_deg": config.sky.latitude_cut_deg,
+        "sky.declination_deg": config.sky.declination_deg,
         "numerics_version": NUMERICS_VERSION,
     }
     for bank, options in config.analysis.banks.items():
@@ -50,9 +61,8 @@ def fingerprint(files: SurveyFiles) -> dict[str, str]:
     for field, (lmin, lmax) in files.limits.items():
         end, mask = "" if field == "T" else "_pol", files.skies[field].mask
         entries |= {f"sky.lmin{end}": lmin, f"sky.lmax{end}": lmax}
-        entries[f"sky.mask{end}"] = (
-            _hash_values(files.masks[field]) if files.mask_headers[field] else mask
-        )
+        is_read = files.mask_headers[field] or files.has_car_files
+        entries[f"sky.mask{end}"] = _hash_values(files.masks[field]) if is_read else mask
         for channel in files.channels[field]:
             own = _channel_entries(channel, files.nside, lmin, lmax)
             entries |= {f"{channel.key}.{key}{end}": value for key, value in own}
@@ -63,19 +73,26 @@ def _channel_entries(
     files: ChannelFiles, nside: int, lmin: int, lmax: int
 ) -> Iterator[tuple[str, Any]]:
     table = files.table
-    for key in ("name", "beam_fwhm_arcmin", "pixel_window", "noise_uk_arcmin", "sigma0", "scan"):
+    is_coloured = table.given("noise_spectrum", "noise_knee", "noise_fwhm_arcmin")
+    for key in _PLAIN_KEYS:
         yield key, getattr(table, key)
     yield "noise_factor", files.noise_factor if files.field == "E" else None
     if table.beam:
         yield "beam", _hash_values(files.read_beam(nside, lmin, lmax))
+    if table.transfer:
+        yield "transfer", _hash_values(files.read_transfer(nside, lmin, lmax))
+    if path := table.half_difference:
+        yield "half_difference", f"{file_digests([path], listed_as=str(path))[0]} {table.unit}"
+    if files.map and files.is_resampled:
+        yield "map", f"{files.map.kind} to l = {files.map.last_l}"
     if table.noise_spectrum:
         yield "noise_spectrum", _hash_values(files.read_noise_uk2(nside, lmin, form="N_l"))
         yield "noise_spectrum_form", table.noise_spectrum_form or "N_l"
-    if files.map_nside(nside) > nside and (table.noise_spectrum or not table.pixel_window):
+    if files.map_nside(nside) > nside and (is_coloured or not table.pixel_window):
         yield "map", f"nside {files.map_nside(nside)}"
     if files.pattern:
         values, ordering, unit = files.read_pattern(files.pattern)
-        yield "variance" if table.variance else "hits", f"{_hash_values(values)} {ordering}"
+        yield "variance" if table.variances else "hits", f"{_hash_values(values)} {ordering}"
         yield "unit", unit
 
 

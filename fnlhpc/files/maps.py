@@ -1,7 +1,8 @@
-"""HEALPix maps in FITS files and NumPy arrays, as they come, and the mock maps that we write."""
+"""What a map's FITS file says of itself; HEALPix maps as they come; and the mocks that we write."""
 
 import gzip
 import io
+import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,11 @@ from fnlhpc.files.grid import nside_of
 MAX_FILE_NSIDE = 8192
 TEMPERATURE_COLUMNS = ("TEMPERATURE", "I_STOKES", "T", "I", "TEMP", "SIGNAL", "INTENSITY")
 
+PLANES = ("I", "Q", "U")  # what stands for columns, in a CAR image or a file of a_lm
+
 _MOCK_KEY = "FNLMOCK"
+_SIGN_CARDS = ("POLCCONV", "POLCONV", "POL_CONV")
+_AXES = {"RA--": "equatorial", "GLON": "galactic", "ELON": "ecliptic"}
 _FRAME_CARDS = ("COORDSYS", "SKYCOORD", "COORD", "COORDS", "COORDTYP")
 _POLARISATION = re.compile(r"([QU]|QQ|UU)(_.*)?", re.IGNORECASE)
 # HEALPix marks a missing pixel with -1.6375e30. This catches it after a cast or a unit change too.
@@ -30,7 +35,11 @@ _LARGEST_VALUE = np.float64(1e20)
 
 @dataclass(frozen=True)
 class MapHeader:
-    """What a map file says of itself. `units` has each data column's TUNIT, or "" for none."""
+    """What a map file says of itself. `units` has each data column's TUNIT, or "" for none.
+
+    `kind` is "HEALPix", "CAR" or "a_lm". The last two hold multipoles up to `last_l`, and their
+    `nside` is the highest that this is twice.
+    """
 
     path: Path
     nside: int
@@ -40,6 +49,8 @@ class MapHeader:
     bad_values: tuple[float, ...]
     is_mock: bool
     sign_cards: dict[str, str]
+    kind: str = "HEALPix"
+    last_l: int | None = None
 
     def choose_column(self, usual: Sequence[str], *, named: str | None = None, fix: str) -> str:
         """Return the `named` column, or else the first of the `usual` ones, or the only one."""
@@ -55,6 +66,8 @@ class MapHeader:
 
     def choose_ordering(self, given: str | None, *, key: str) -> str:
         """Return the header's ordering, or the one given by `key`. They must not disagree."""
+        if self.kind != "HEALPix":  # it is read into RING order
+            return "RING"
         if self.ordering and given and self.ordering != given:
             raise self._contradiction(f"the header says {self.ordering}", key, given)
         if (ordering := self.ordering or given) is None:
@@ -100,8 +113,10 @@ class MapHeader:
 
 
 def read_header(path: Path) -> MapHeader:
-    """Return the description of the map in a FITS file's first table."""
+    """Return the description of the map in a FITS file's first table, or in its image."""
     with tables.open_fits(path) as hdus:
+        if len(hdus[0].shape) > 1 and "CTYPE1" in hdus[0].header:
+            return _car_header(hdus[0], path)
         table, primary = tables.first_table(hdus, path), hdus[0].header
 
         def cards(*keys: str) -> dict[str, str]:
@@ -109,23 +124,64 @@ def read_header(path: Path) -> MapHeader:
             texts = ((key, tables.card(h, key)) for h in (table.header, primary) for key in keys)
             return {f"{key} = {text}": text for key, text in texts if text}
 
+        frame = _understand(cards(*_FRAME_CARDS), conventions.parse_frame, path)
+        if holds_alm(table) and "ORDERING" not in table.header:
+            last_l = math.isqrt(
+                int(tables.read_column(table, table.columns.names[0], path).max(initial=1)) - 1
+            )
+            unit = tables.column_unit(table, table.columns.names[1], primary)
+            count = 3 if sum(map(holds_alm, tables.tables(hdus))) > 1 else 1
+            # E and B do not depend on the sign of U.
+            signs = {"a_lm": "COSMO"}
+            return _band_limited(path, "a_lm", last_l, frame, [unit] * count, signs)
         names = [name for name in table.columns.names if name != _index_column(table)]
         bad = cards("BAD_DATA", "BLANK").items()
         return MapHeader(
             path=path,
             nside=_nside(table, next(iter(cards("NSIDE").values()), ""), path),
             ordering=_understand(cards("ORDERING"), conventions.parse_ordering, path),
-            frame=_understand(cards(*_FRAME_CARDS), conventions.parse_frame, path),
+            frame=frame,
             units={name: tables.column_unit(table, name, primary) for name in names},
             bad_values=tuple(_understand({line: text}, _number, path) for line, text in bad),
             is_mock=table.header.get(_MOCK_KEY) is True,
-            sign_cards=cards("POLCCONV", "POLCONV", "POL_CONV"),
+            sign_cards=cards(*_SIGN_CARDS),
         )
+
+
+def holds_alm(table: fits.BinTableHDU) -> bool:
+    """Say whether a table has the columns INDEX, REAL and IMAG, as healpy.write_alm writes."""
+    return len(table.columns.names) >= 3 and table.columns.names[0].upper().startswith("INDEX")
+
+
+def _car_header(image: fits.PrimaryHDU, path: Path) -> MapHeader:
+    header, axis = image.header, tables.card(image.header, "CTYPE1")
+    if not axis.endswith("-CAR") or axis[:4] not in _AXES or header.get("CRVAL2", 0) != 0:
+        raise InputError(
+            f"{path}: this image is not in the CAR projection about the equator (CTYPE1 = {axis}, "
+            f"CRVAL2 = {header.get('CRVAL2', 0)}); reproject it to that, or to HEALPix"
+        )
+    if image.shape[:-2] not in ((), (1,), (3,)):
+        raise InputError(
+            f"{path}: the image's shape is {image.shape}; give one plane, or three for I, Q and U"
+        )
+    last_l = int(180 / max(abs(header.get(f"CDELT{n}", 1)) for n in (1, 2)) + 1e-6) - 1
+    signs = {f"{key} = {text}": text for key in _SIGN_CARDS if (text := tables.card(header, key))}
+    labels = [tables.card(header, "BUNIT")] * math.prod(image.shape[:-2])
+    return _band_limited(path, "CAR", last_l, _AXES[axis[:4]], labels, signs)
+
+
+def _band_limited(
+    path: Path, kind: str, last_l: int, frame: str | None, labels: list[str], signs: dict[str, str]
+) -> MapHeader:
+    nside, planes = 1 << max(last_l.bit_length() - 2, 0), dict(zip(PLANES, labels, strict=False))
+    return MapHeader(path, nside, None, frame, planes, (), False, signs, kind, last_l)
 
 
 def read_pixels(header: MapHeader, column: str) -> np.ndarray:
     """Return one column as (npix,) float32 in the file's ordering, NaN where bad or missing."""
     path, npix = header.path, 12 * header.nside**2
+    if header.kind != "HEALPix":
+        raise InputError(f"{path}: it holds a_lm, and pixels are needed here; give a map")
     values = np.full(npix, np.nan, np.float32)
     with tables.open_fits(path) as hdus:
         table = tables.first_table(hdus, path)
@@ -141,11 +197,11 @@ def read_pixels(header: MapHeader, column: str) -> np.ndarray:
         start = 0
         for block in tables.column_blocks(table, column, path):
             rows = slice(start, start + block.size)
-            values[rows if pixels is None else pixels[rows]] = _bad_to_nan(block)
+            values[rows if pixels is None else pixels[rows]] = bad_to_nan(block)
             start += block.size
         scale, zero = table.columns[column].bscale or 1, table.columns[column].bzero or 0
     for bad in header.bad_values:  # writers give it before scaling or after
-        values[np.isin(values, _bad_to_nan(np.array([bad, bad * scale + zero])))] = np.nan
+        values[np.isin(values, bad_to_nan(np.array([bad, bad * scale + zero])))] = np.nan
     return values
 
 
@@ -159,7 +215,7 @@ def array_pixels(array: Any) -> np.ndarray:
             f"the array, {sky.dtype} of shape {sky.shape}, is not a HEALPix map; give real numbers "
             "of shape (12 nside²,) or (3, 12 nside²), with nside a power of two"
         )
-    values = _bad_to_nan(sky.data)
+    values = bad_to_nan(sky.data)
     values[np.ma.getmaskarray(sky)] = np.nan
     return values
 
@@ -224,7 +280,8 @@ def _card_value(value: Any) -> Any:
     return str(value).encode("unicode_escape").decode()
 
 
-def _bad_to_nan(values: np.ndarray) -> np.ndarray:
+def bad_to_nan(values: np.ndarray) -> np.ndarray:
+    """Return values as float32, with NaN for HEALPix's mark of a missing one."""
     return np.where(np.abs(values) < _LARGEST_VALUE, values, np.nan).astype(np.float32, copy=False)
 
 

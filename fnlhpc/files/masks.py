@@ -1,9 +1,10 @@
-"""Mask files: boolean, integer or apodised, at any resolution."""
+"""Mask files: boolean, integer or apodised, HEALPix or CAR, at any resolution."""
 
 import numpy as np
 
 from fnlhpc.config.schema import SkyTable
 from fnlhpc.errors import InputError
+from fnlhpc.files import car
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, read_pixels
 from fnlhpc.files.pixel_checks import require_ordering
@@ -12,12 +13,15 @@ from fnlhpc.files.tables import find_column
 MIN_F_SKY = 0.01
 # Smoothing a mask in harmonic space overshoots 0 and 1 by about this much at worst.
 _RINGING = 0.1
+# Where a smoothed mask had its edge. Any pixel that is kept enters the filters in full.
+_LEAST_WEIGHT = 0.5
 
 
 def read_mask(header: MapHeader, sky: SkyTable, nside: int, field: str = "T") -> np.ndarray:
-    """Return the (12 nside²,) boolean RING mask, which keeps a pixel only with all its children.
+    """Return the (12 nside²,) RING mask: boolean, or float32 weights if it is apodised.
 
-    So nothing that the file masks leaks into a map brought down with it.
+    It keeps a pixel only with all its children, so nothing that the file masks leaks into a map
+    brought down with it.
     """
     stem = "sky.mask" if field == "T" else "sky.mask_pol"
     path, column, key = header.path, sky.mask_column, f"{stem}_ordering"
@@ -25,7 +29,7 @@ def read_mask(header: MapHeader, sky: SkyTable, nside: int, field: str = "T") ->
     usual: tuple[str, ...] = ("MASK", "TMASK", *TEMPERATURE_COLUMNS)
     usual = usual if field == "T" else ("PMASK", "P_MASK", "MASK_POL", *usual)
     name = header.choose_column(usual, named=column, fix=f"set {stem}_column")
-    values = read_pixels(header, name)
+    values = car.read_image(header, name) if header.kind == "CAR" else read_pixels(header, name)
     # Some WMAP masks are in N_OBS, beside a TEMPERATURE of zeros.
     if not column and not values.any() and (counts := find_column(list(header.units), ["N_OBS"])):
         values = read_pixels(header, counts)
@@ -34,13 +38,22 @@ def read_mask(header: MapHeader, sky: SkyTable, nside: int, field: str = "T") ->
             f"{header.path}: values run from {np.nanmin(values):g} to {np.nanmax(values):g}; "
             f"give a mask from 0 (masked) to 1 (kept), or set {stem}_column"
         )
-    kept = values >= np.float32(sky.mask_threshold)
-    require_ordering(kept, ordering, str(path), key=key)
-    mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.min(axis=1))
+    kept = values >= np.float32(sky.mask_threshold or _LEAST_WEIGHT)
+    if header.kind == "CAR":
+        values[~kept] = np.nan
+        weights = car.binned(values, nside)
+        mask = ~np.isnan(weights)
+    else:
+        require_ordering(kept, ordering, str(path), key=key)
+        mask = to_ring(kept, ordering=ordering, nside=nside, combine=lambda rows: rows.min(axis=1))
     if mask.mean() < MIN_F_SKY:
         raise InputError(
             f"{path}: the mask is {'nearly ' if mask.any() else ''}empty: it keeps "
             f"{mask.mean():.2%} of the sky at nside {nside}, and {MIN_F_SKY:.0%} is the least; "
             "kept pixels must be 1, or at least sky.mask_threshold"
         )
-    return mask
+    if sky.mask_threshold or not np.any(kept & (values < 1 - _RINGING)):
+        return mask
+    if header.kind != "CAR":
+        weights = to_ring(values, ordering=ordering, nside=nside)
+    return np.where(mask, weights.clip(max=1), np.float32(0))

@@ -1,7 +1,7 @@
 """Users' own simulations, which stand in for our simulator's."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ from fnlhpc.sky.realisation import GAUSSIAN, Kind, Realisation
 from fnlhpc.sky.simulator import NOISE_MAPS, Simulator
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.simulation import NonGaussianFactors
+from fnlhpc.wavelets.coadd import combine
+from fnlhpc.wavelets.sphere import MaskedSphere
 
 _ALM_POWER_TOLERANCE = 0.07  # a larger mismatch would put σ off by over 10%
 
@@ -55,7 +57,8 @@ class OwnSimulator(Simulator):
     def __init__(
         self, survey: Survey, factors: Mapping[str, NonGaussianFactors], config: Config
     ) -> None:
-        super().__init__(survey, factors, config.seed)
+        combined = partial(combine, MaskedSphere(survey)) if survey.combinations else None
+        super().__init__(survey, factors, config.seed, combined)
         self._config = config
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,15 @@ from fnlhpc.config.channel import ChannelTable
 from fnlhpc.config.conventions import CONVENTIONS
 from fnlhpc.config.schema import Config
 from fnlhpc.errors import InputError
+from fnlhpc.files import car
+from fnlhpc.files.alm import read_alm
 from fnlhpc.files.grid import to_ring
 from fnlhpc.files.maps import TEMPERATURE_COLUMNS, MapHeader, array_pixels, read_header, read_pixels
 from fnlhpc.files.pixel_checks import refuse_filled_regions, refuse_temperature_stack
+from fnlhpc.harmonics.plan import healpix_plan
+from fnlhpc.harmonics.stokes import to_maps
 from fnlhpc.sky.survey import Survey
+from fnlhpc.wavelets.coadd import coadd
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,8 @@ def read_sky(
 
     Parameters
     ----------
-    source : a path, or an (npix,) array or a (3, npix) array of I, Q and U, masked or not
+    source : the path of a HEALPix map, a CAR map or a_lm; or an (npix,) array or a (3, npix) array
+        of I, Q and U, masked or not
     survey : what its channels observed may have no region of one value. With no channels, as for a
         template, any map will do, and it may lack Q and U.
     unit, ordering, convention : for what the header does not say. An array needs `unit`; it
@@ -82,7 +88,10 @@ def read_sky(
         if len(columns) > 1:
             convention = header.choose_convention(convention, key=f"{prefix}convention")
         name, is_mock = os.fspath(source), header.is_mock
-        rows = (read_pixels(header, each) for each in columns)
+        rows: Iterable[np.ndarray] = (read_pixels(header, each) for each in columns)
+        if header.kind != "HEALPix":
+            rows = _resampled(header, columns, survey, is_iau=convention == "IAU")
+            convention = convention and "COSMO"
     elif unit is None:
         raise InputError(f"an array has no unit; set {prefix}unit to {units.UNITS}")
     else:
@@ -117,6 +126,24 @@ def _columns(header: MapHeader, column: str | None, stokes: Sequence[str]) -> li
     return [column, *(named or header.stokes_columns(column))]
 
 
+def _resampled(header: MapHeader, planes: list[str], survey: Survey, *, is_iau: bool) -> np.ndarray:
+    """Return the (rows, npix) RING maps of a CAR map or of a_lm, as far as the grid holds them."""
+    require_multipoles(header, survey.lmax)
+    lmax = min(header.last_l or 0, 3 * survey.nside - 1)
+    if header.kind == "a_lm":
+        alm = [read_alm(header.path, lmax=lmax, field=f)[0] for f in "TEB"[: len(planes)]]
+        return to_maps(healpix_plan(survey.nside, lmax), np.array(alm), "TE"[: len(planes)])
+    images = [car.read_image(header, plane) for plane in planes]
+    if is_iau and len(images) > 1:
+        images[2] *= -1
+    means = [
+        _on_grid(car.binned(image, survey.nside), "RING", survey, row, str(header.path))
+        for row, image in enumerate(images)
+    ]
+    masks = survey.by_row(survey.masks)[: len(images)]
+    return car.resampled(images, np.array(means), masks, lmax, header.path)
+
+
 def _on_grid(values: np.ndarray, ordering: str, survey: Survey, row: int, name: str) -> np.ndarray:
     """Return one of I, Q and U in the survey's RING pixels, and zero under its mask."""
     mask, key = (survey.masks[1], "mask_pol") if row else (survey.masks[0], "mask")
@@ -146,37 +173,77 @@ def read_map(
 
     `given` has the "unit", "ordering" and "convention", each None if it is not given.
     """
-    path = Path(source).resolve() if isinstance(source, str) else None
-    own = next(
-        (table for table in config.channel if table.map and table.map.resolve() == path), None
-    )
+    own = next((table for table in config.channel if _is_its_file(source, table)), None)
     keys = _keys(own) if own else {}
-    if len(config.channel) > 1:
-        keys |= given
-    keys |= {key: value for key, value in given.items() if value}
+    keys |= {key: value for key, value in given.items() if value or len(config.channel) > 1}
     return replace(read_sky(source, survey, **keys, prefix=prefix), is_channel=bool(own))
+
+
+def read_set(
+    sources: Sequence[Any], config: Config, survey: Survey, given: dict[str, Any], prefix: str
+) -> ObservedMap:
+    """Return one map a channel, combined as the channels' own are. `given` is as for `read_map`."""
+    if len(sources) != len(config.channel):
+        raise InputError(
+            f"the run has {len(config.channel)} channels, and the set has {len(sources)} maps; "
+            "give one map for each [[channel]], in their order"
+        )
+    stated, maps = {key: value for key, value in given.items() if value}, []
+    for source, table in zip(sources, config.channel, strict=True):
+        keys = _keys(table) if (is_own := _is_its_file(source, table)) else {}
+        sky = read_sky(
+            source, _as_channels(survey) if is_own else survey, **keys | stated, prefix=prefix
+        )
+        maps.append(replace(sky, is_channel=is_own))
+    return _combined(maps, survey)
 
 
 def read_each_channel(config: Config, survey: Survey) -> Iterator[ObservedMap]:
     """Yield each channel's map."""
-    # Each channel's own beam holds the window that averaging its map down adds.
-    survey = replace(survey, has_pixel_window=True)
     for n, table in enumerate(config.channel, start=1):
-        if table.map:
-            yield read_sky(table.map, survey, **_keys(table), prefix=f"channel[{n}].")
+        if table.data:
+            sky = read_sky(
+                table.data, _as_channels(survey), **_keys(table), prefix=f"channel[{n}]."
+            )
+            yield replace(sky, is_channel=True)
 
 
 def read_channels(config: Config, survey: Survey) -> ObservedMap | None:
-    """Return the channels' maps co-added, or None for a run of simulations only."""
-    if not (maps := list(read_each_channel(config, survey))):
-        return None
+    """Return the channels' maps combined, or None for a run of simulations only."""
+    return _combined(maps, survey) if (maps := list(read_each_channel(config, survey))) else None
+
+
+def read_half_difference(table: ChannelTable, survey: Survey, prefix: str) -> np.ndarray:
+    """Return a channel's (rows, npix) half-difference map in µK, for a survey with no channels."""
+    assert table.half_difference is not None
+    keys: dict[str, Any] = _keys(table) | {"column": None, "stokes": ()}
+    sky = read_sky(table.half_difference, _as_channels(survey), **keys, prefix=prefix).values_uk
+    if not np.all(np.any(sky, axis=1)):
+        raise InputError(
+            f"{table.half_difference}: it is blank, or lacks the Q and U that analysis.fields "
+            "needs; give half the difference of two maps with independent noise"
+        )
+    return sky
+
+
+def _combined(maps: list[ObservedMap], survey: Survey) -> ObservedMap:
     return ObservedMap(
-        survey.coadd([sky.values_uk for sky in maps]),
+        coadd(survey, [sky.values_uk for sky in maps]),
         all(sky.is_mock for sky in maps),
         " + ".join(sky.source for sky in maps),
-        is_channel=True,
+        is_channel=all(sky.is_channel for sky in maps),
         is_sign_stated=all(sky.is_sign_stated for sky in maps),
     )
+
+
+def _as_channels(survey: Survey) -> Survey:
+    """Each channel's own beam holds the window that averaging its map down adds."""
+    return replace(survey, has_pixel_window=True)
+
+
+def _is_its_file(source: Any, table: ChannelTable) -> bool:
+    is_path = isinstance(source, str) and table.data is not None
+    return is_path and Path(source).resolve() == Path(str(table.data)).resolve()
 
 
 def _keys(table: ChannelTable) -> dict[str, Any]:
@@ -203,4 +270,13 @@ def require_resolution(name: str, map_nside: int, nside: int) -> None:
         raise InputError(
             f"{name}: its nside is {map_nside}, coarser than the analysis's {nside}; "
             f"give a finer map, or run with sky.nside = {map_nside}"
+        )
+
+
+def require_multipoles(header: MapHeader, lmax: int) -> None:
+    """Refuse a CAR map or a_lm that end before lmax."""
+    if header.last_l is not None and header.last_l < lmax:
+        raise InputError(
+            f"{header.path}: it holds multipoles up to l = {header.last_l}, and lmax is {lmax}; "
+            "give a finer map, or lower sky.lmax"
         )

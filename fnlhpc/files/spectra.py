@@ -1,4 +1,4 @@
-"""Beams and noise spectra, judged at the multipoles in use."""
+"""Beams, transfer functions and noise spectra, judged at the multipoles in use."""
 
 import re
 from pathlib import Path
@@ -10,6 +10,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.files.curves import Curve, is_named, read_curve
 
 _BEAM_COLUMNS = ("intbeam", "(beam|bls?)(tt?)?|btt?", "temperature|tt?")
+_TRANSFER_COLUMNS = ("(transfer(function)?|tf|[tf]ls?)(tt?)?", "temperature|tt?")
 _NOISE_COLUMNS = (
     "(nls?|noise)(tt?)?|ntt?",
     ".*noise.*|nl.*|n",  # before a C_l beside it, which is then the signal
@@ -68,6 +69,38 @@ def read_beam(
     beam[:2] = np.where(beam[:2] > 0, beam[:2], beam[2])
     beam = np.sqrt(np.maximum(beam, 0)) if form == "b_l^2" else beam
     return beam / _beam_scale(beam, path, has_low_l=bool(np.isfinite(curve.values[2])))
+
+
+def read_transfer(
+    path: Path,
+    size: int,
+    *,
+    lmin: int,
+    lmax: int,
+    form: str,
+    table: str | int | None,
+    column: str | int | None,
+    key: str,
+) -> np.ndarray:
+    """Return a transfer function's (size,) amplitude. Beyond the file it keeps its last value.
+
+    `form` is "amplitude" or "power". It may be zero on the largest scales, which a filter removes.
+    """
+    curve = read_curve(path, _TRANSFER_COLUMNS, key=key, table=table, column=column)
+    values = _fill(curve.values, path, lmin=lmin, lmax=lmax)
+    if values.size <= lmax:
+        raise InputError(
+            f"{path}: the transfer function ends at l = {values.size - 1}, before lmax = {lmax}; "
+            "extend it, with ones if nothing is filtered there"
+        )
+    used = values[lmin : lmax + 1]
+    if used.min() < 0 or not 0.1 < used.max() < 2:
+        raise InputError(
+            f"{path}: the transfer function runs from {used.min():g} to {used.max():g}; "
+            "give the share that filtering keeps, from 0 to about 1"
+        )
+    values = values.take(np.arange(size), mode="clip").clip(min=0)
+    return np.sqrt(values) if form == "power" else values
 
 
 def read_noise_spectrum_uk2(

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
@@ -15,12 +14,16 @@ from fnlhpc.files.channels import ChannelFiles, join_fields
 from fnlhpc.files.maps import read_header
 from fnlhpc.files.masks import MIN_F_SKY, read_mask
 from fnlhpc.files.simulations import OwnSimulator
-from fnlhpc.files.sky import require_resolution
+from fnlhpc.files.sky import read_half_difference, require_multipoles, require_resolution
+from fnlhpc.sky.channel import Channel
+from fnlhpc.sky.cuts import latitudes_deg
 from fnlhpc.sky.simulator import design_factors
 from fnlhpc.sky.standin import generate_mask
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.shapes import NONLOCAL, Shape
 from fnlhpc.wavelets.measured_noise import measure_noise
+from fnlhpc.wavelets.sphere import MaskedSphere
+from fnlhpc.wavelets.treatment import needs_lensing, with_lensing, with_weights
 
 
 class SurveyFiles:
@@ -32,7 +35,7 @@ class SurveyFiles:
         As configured, or else as the files imply. lmax is the highest of any field.
     skies, limits, channels, mask_headers : dict
         For each observed field: [sky] with that field's values, its lmin and lmax, the channels'
-        files, and the header of its mask's file or None.
+        files, and the headers of its masks' files.
     """
 
     def __init__(self, config: Config) -> None:
@@ -40,58 +43,56 @@ class SurveyFiles:
         tables = list(enumerate(config.channel, 1))
         self.skies = {f: config.sky if f == "T" else config.sky.for_polarisation() for f in fields}
         self.channels = {f: [ChannelFiles(table, n, f) for n, table in tables] for f in fields}
-        self.mask_headers = {
-            f: read_header(sky.mask) if isinstance(sky.mask, Path) else None
-            for f, sky in self.skies.items()
-        }
+        self.mask_headers = {f: list(map(read_header, s.mask_files)) for f, s in self.skies.items()}
         self.nside, limits = self._resolution()
         self.limits = dict(zip(fields, limits, strict=True))
         self.lmax = max(last for _, last in limits)
+        for files in self.channels["T"]:
+            if files.map:
+                require_multipoles(files.map, self.lmax)
 
     @cached_property
     def masks(self) -> dict[str, np.ndarray]:
-        """Each field's (npix,) boolean RING mask."""
+        """Each field's (npix,) RING mask: boolean, or float32 weights where a file is apodised."""
         masks, sky = {"T": self._mask("T")}, self.config.sky
         if "E" in self.skies:
-            masks["E"] = self._mask("E") if sky.given("mask_pol", "mask_pol_column") else masks["T"]
-            if (share := np.mean(masks["T"] & masks["E"])) < MIN_F_SKY:
+            is_own = sky.given("mask_pol", "mask_pol_column") or self.has_car_files
+            masks["E"] = self._mask("E") if is_own else masks["T"]
+            if (share := np.mean(masks["T"] * masks["E"] > 0)) < MIN_F_SKY:
                 raise InputError(
                     f"sky.mask and sky.mask_pol keep {share:.2%} of the sky between them, and "
                     f"{MIN_F_SKY:.0%} is the least; give masks that overlap"
                 )
         return masks
 
+    @property
+    def has_car_files(self) -> bool:
+        """Whether a channel has a CAR map or pattern, whose footprint is then part of the mask."""
+        headers = (h for c in chain(*self.channels.values()) for h in (c.map, c.pattern) if h)
+        return any(header.kind == "CAR" for header in headers)
+
     @cached_property
     def instrument(self) -> Survey:
         """The survey without its sky's spectra, which is enough to read maps, and needs no CAMB."""
-        nside, frame, limits = self.nside, self._frame(), np.array(list(self.limits.values()))
-        loaded = [
-            join_fields(
-                [
-                    files.load(nside, *self.limits[files.field], self.masks[files.field])
-                    for files in fields
-                ]
-            )
-            for fields in zip(*self.channels.values(), strict=True)
-        ]
+        limits, masks = np.array(list(self.limits.values())), np.array(list(self.masks.values()))
+        survey = Survey(
+            self.nside,
+            int(limits.min()),
+            self.lmax,
+            masks > 0,
+            frame=self._frame(),
+            has_pixel_window=all(self._has_pixel_window(files) for files in self.channels["T"]),
+            fields=self.config.observed_fields,
+            ranges=limits,
+            taper=None if masks.dtype == bool else masks,
+        )
+        loaded = [self._channel(survey, each) for each in zip(*self.channels.values(), strict=True)]
         names = [channel.name for channel in loaded]
         channels = (
             replace(c, name=f"{c.name} {names[:i].count(c.name)}") for i, c in enumerate(loaded)
         )
-        has_window = all(
-            c.table.pixel_window or c.map_nside(nside) > nside for c in self.channels["T"]
-        )
-        return Survey(
-            nside,
-            int(limits.min()),
-            self.lmax,
-            np.array(list(self.masks.values())),
-            tuple(channels),
-            frame=frame,
-            has_pixel_window=has_window,
-            fields=self.config.observed_fields,
-            ranges=limits,
-        )
+        survey = replace(survey, channels=tuple(channels))
+        return survey.with_combinations() if self.config.coadds_by_multipole else survey
 
     def simulator(self, measured: Sequence[str] = ()) -> tuple[OwnSimulator, dict[str, Shape]]:
         """Return the simulator of the whole survey, and all the shapes that theory knows.
@@ -110,7 +111,7 @@ class SurveyFiles:
             lmax=self.lmax,
             lmax_spectra=3 * self.nside - 1,
             n_fields=len(survey.fields),
-            nonlocal_too=not NONLOCAL.keys().isdisjoint(measured),
+            nonlocal_too=not NONLOCAL.keys().isdisjoint([*measured, *self.config.analysis.shapes]),
         )
         cl = theory.cl_lensed if table.lensed else theory.cl_unlensed
         simulated = slice(survey.last_simulated_l(cl) + 1)
@@ -120,25 +121,62 @@ class SurveyFiles:
             survey = replace(
                 survey, measured_noise=measure_noise(OwnSimulator(survey, {}, self.config))
             )
-        return survey, theory.shapes
+        analysis, own = self.config.analysis, self.config.simulations
+        if analysis.weights == "optimal":
+            survey = with_weights(survey, analysis.letters, analysis.wiener_steps)
+        is_lensed = own.lensing
+        if is_lensed is None and table.lensed and not own.maps:  # those set the scatter
+            is_lensed = needs_lensing(survey, theory, analysis.shapes, analysis.letters)
+        return with_lensing(survey, theory) if is_lensed else survey, theory.shapes
+
+    def _has_pixel_window(self, files: ChannelFiles) -> bool:
+        if files.map and files.map.kind == "CAR":
+            return False
+        return files.table.pixel_window or files.map_nside(self.nside) > self.nside
+
+    def _channel(self, survey: Survey, fields: Sequence[ChannelFiles]) -> Channel:
+        """Return one channel from each field's files, for a survey that has its masks."""
+        table, filled = fields[0].table, np.empty(0)
+        if table.half_difference:
+            noise = read_half_difference(table, survey, f"{fields[0].key}.")
+            filled = MaskedSphere(survey).fill(noise)
+        loaded = []
+        for files, mask in zip(fields, survey.masks, strict=True):
+            own = filled[survey.rows(files.field)] if files.table.half_difference else None
+            loaded.append(files.load(self.nside, *self.limits[files.field], mask, own))
+        return join_fields(loaded)
 
     def _mask(self, field: str) -> np.ndarray:
-        sky = self.skies[field]
-        if header := self.mask_headers[field]:
-            return read_mask(header, sky, self.nside, field)
-        if isinstance(sky.mask, GeneratedMask):
-            return generate_mask(self.nside, **sky.mask.model_dump())
-        return np.ones(12 * self.nside**2, bool)
+        sky, nside, frame = self.skies[field], self.nside, self._frame() or ""
+        parts = [read_mask(header, sky, nside, field) for header in self.mask_headers[field]]
+        parts += [
+            generate_mask(nside, **each.model_dump())
+            for each in sky.masks
+            if isinstance(each, GeneratedMask)
+        ]
+        if sky.latitude_cut_deg:
+            parts.append(np.abs(latitudes_deg(nside, "galactic", frame)) >= sky.latitude_cut_deg)
+        if sky.declination_deg:
+            declination = latitudes_deg(nside, "equatorial", frame)
+            parts.append(declination == declination.clip(*sky.declination_deg))
+        observed = (files.observed(nside) for files in self.channels[field])
+        parts += [each for each in observed if each is not None]
+        mask = reduce(np.multiply, parts, np.ones(12 * nside**2, bool))
+        if (share := np.mean(mask > 0)) < MIN_F_SKY and not isinstance(sky.mask, GeneratedMask):
+            raise InputError(
+                f"[sky]'s masks and cuts keep {share:.2%} of the sky that is observed, and "
+                f"{MIN_F_SKY:.0%} is the least; check that they overlap, and are in one frame"
+            )
+        return mask
 
     def _resolution(self) -> tuple[int, list[tuple[int, int]]]:
         config, maps = self.config, [files.map for files in self.channels["T"] if files.map]
         if (nside := config.sky.nside) is not None:
             for header in maps:
-                require_resolution(str(header.path), header.nside, nside)
+                if header.kind == "HEALPix":
+                    require_resolution(str(header.path), header.nside, nside)
             return nside, config.limits_at(nside)
-        coarsest = min(
-            maps or filter(None, [self.mask_headers["T"]]), key=lambda header: header.nside
-        )
+        coarsest = min(maps or self.mask_headers["T"], key=lambda header: header.nside)
         if not MIN_NSIDE <= coarsest.nside <= MAX_NSIDE:
             raise InputError(
                 f"{coarsest.path}: its nside is {coarsest.nside}, and analyses run from "
@@ -154,12 +192,14 @@ class SurveyFiles:
         if len(sources) > 1:
             stated = ", but ".join(f"{name} is {frame}" for frame, name in sources.items())
             raise InputError(f"frames differ: {stated}; rotate the files to one frame")
+        if not sources and self.config.sky.given("latitude_cut_deg", "declination_deg"):
+            return "galactic"
         return next(iter(sources), None)
 
     def _stated_frames(self) -> Iterator[tuple[str, str | None]]:
         template = self.config.contaminants.template
-        headers = [*self.mask_headers.values(), read_header(template) if template else None]
-        if any(isinstance(sky.mask, GeneratedMask) for sky in self.skies.values()):
+        headers = [*chain(*self.mask_headers.values()), read_header(template) if template else None]
+        if any(isinstance(m, GeneratedMask) for sky in self.skies.values() for m in sky.masks):
             yield "the generated sky.mask", "galactic"
         for files in chain(*self.channels.values()):
             headers += [files.map, files.pattern]

@@ -59,7 +59,7 @@ def first_table(hdus: fits.HDUList, path: Path) -> fits.BinTableHDU:
     if (table := next(tables(hdus), None)) is None:
         raise InputError(
             f"{path}: no table found, so the file is truncated or holds an image; "
-            "give a whole HEALPix FITS file"
+            "give a whole HEALPix FITS file, or a CAR map with its WCS"
         )
     return table
 

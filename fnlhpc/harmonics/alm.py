@@ -28,6 +28,11 @@ def orders(lmax: int) -> np.ndarray:
     return np.repeat(np.arange(lmax + 1, dtype=np.int32), np.arange(lmax + 1, 0, -1))
 
 
+def mode_density(lmax: int) -> np.ndarray:
+    """Return (2l + 1) / 4π, with which a spectrum sums to the variance at a point."""
+    return (2 * np.arange(lmax + 1) + 1) / (4 * np.pi)
+
+
 def resize(alm: np.ndarray, lmax: int) -> np.ndarray:
     """Return (..., n) coefficients cut off, or padded with zeros, at another lmax."""
     old = alm_lmax(alm)

@@ -22,9 +22,14 @@ def spin_synthesis(alm: np.ndarray, nside: int, *, nthreads: int = 1) -> np.ndar
     )
 
 
-def spin_analysis(maps: np.ndarray, nside: int, lmax: int, *, nthreads: int = 1) -> np.ndarray:
-    """Return the (2, n) complex64 E and B a_lm of (2, npix) float32 Q and U, by one quadrature."""
-    alm = sht.adjoint_synthesis(map=maps, lmax=lmax, spin=2, nthreads=nthreads, **rings(nside))
+def spin_analysis(
+    maps: np.ndarray, nside: int, lmax: int, *, with_b: bool = True, nthreads: int = 1
+) -> np.ndarray:
+    """Return the complex64 E and B a_lm, or E alone, of (2, npix) Q and U, by one quadrature."""
+    mode = "STANDARD" if with_b else "GRAD_ONLY"
+    alm = sht.adjoint_synthesis(
+        map=maps, lmax=lmax, spin=2, mode=mode, nthreads=nthreads, **rings(nside)
+    )
     alm *= np.float32(4 * np.pi / maps.shape[1])
     return alm
 

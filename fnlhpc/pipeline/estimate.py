@@ -15,7 +15,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import NO_RESPONSE
 from fnlhpc.estimators.estimator import METHODS, Estimator
 from fnlhpc.estimators.joint import judge_difference
-from fnlhpc.files.sky import ObservedMap, read_map
+from fnlhpc.files.sky import ObservedMap, read_map, read_set
 from fnlhpc.files.vetting import doubt_own_files
 from fnlhpc.result import Result, by_field
 from fnlhpc.store.run import Run
@@ -55,6 +55,7 @@ class TrainedRun(Run):
         self,
         sky: Skies,
         *,
+        channels: bool = False,
         unit: Unit | None = None,
         ordering: Ordering | None = None,
         convention: Convention | None = None,
@@ -66,8 +67,12 @@ class TrainedRun(Run):
         Parameters
         ----------
         sky : path, (npix,) array, list of those, or (maps, npix) array
-            HEALPix maps at the run's nside or finer. A (3, npix) array is one map's I, Q and U;
-            give three temperature maps as a list. A run with E needs I, Q and U in every map.
+            HEALPix maps at the run's nside or finer, or files of CAR maps or a_lm. A (3, npix)
+            array is one map's I, Q and U; give three temperature maps as a list. A run with E needs
+            I, Q and U in every map.
+        channels : bool
+            Whether the list is one sky's map in each of the run's channels, in their order. They
+            are combined as the run's own are, and give one result.
         unit : "K", "mK" or "uK"
             For an array, or a file whose header has none.
         ordering : "RING" or "NESTED"
@@ -90,9 +95,13 @@ class TrainedRun(Run):
         InputError
             If a single map cannot be read, or does not match the simulations.
         """
+        given = {"unit": unit, "ordering": ordering, "convention": convention}
+        if channels:
+            maps = sky if isinstance(sky, list) else [sky]
+            combined = read_set(maps, self.config, self.setup.survey, given, key_prefix)
+            return measure(self, combined, lensing_isw=lensing_isw)
 
         def one(source: Any) -> Result:
-            given = {"unit": unit, "ordering": ordering, "convention": convention}
             observed = read_map(source, self.config, self.setup.survey, given, key_prefix)
             return measure(self, observed, lensing_isw=lensing_isw)
 

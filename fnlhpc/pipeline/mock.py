@@ -5,26 +5,34 @@ import weakref
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fnlhpc.config.arguments import Configuration, PathLike, Seed, Threads, checked
 from fnlhpc.config.conventions import ShapeName
 from fnlhpc.config.values import Number
+from fnlhpc.errors import InputError
 from fnlhpc.files.arrays import Arrays
 from fnlhpc.files.maps import require_mock_target, write_mock
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.sky.realisation import MOCK
 
+
+def _as_list(paths: Any) -> list[Any]:
+    return list(paths) if isinstance(paths, list | tuple) else [paths]
+
+
+_Files = Annotated[list[PathLike], BeforeValidator(_as_list)]
 _Fnl = Annotated[Number, Field(ge=-1e6, le=1e6)]
 
 
 class MockSkies:
     """The simulator on its own: co-added maps as a configuration's instrument would see them.
 
-    Maps are float32 in RING order and µK, and are not masked. They are (npix,), or where
+    Maps are float32 in RING order and µK, and are not masked, though channels that are combined
+    at each multipole leave their holes filled. They are (npix,), or where
     `analysis.fields` has E, (3, npix): I, Q and U in the COSMO convention. No run trains on their
     signal, though with `noise_maps` their noise is one of those files.
 
@@ -40,6 +48,7 @@ class MockSkies:
         True where every field keeps a RING pixel.
     frame : str or None
         The coordinates, if the configuration or its files state them.
+    n_channels : int
     shape : str
         The default: the first of `analysis.shapes`.
     """
@@ -53,6 +62,7 @@ class MockSkies:
             files = SurveyFiles(self._arrays.config())
             self._simulator = cache(lambda shape: files.simulator([shape])[0])
             self.mask, self.frame = files.instrument.mask, files.instrument.frame
+        self.n_channels = len(files.config.channel)
         self.shape = files.config.analysis.shapes[0]
 
     @checked
@@ -94,25 +104,46 @@ class MockSkies:
         gaussian, nongaussian = self.pair(seed=seed, shape=shape)
         return gaussian + np.float32(fnl) * nongaussian
 
+    @checked
+    def channels(
+        self, *, fnl: _Fnl, seed: Seed, shape: ShapeName | None = None
+    ) -> list[np.ndarray]:
+        """Return the maps that `sky` combines: one sky, as each channel sees it.
+
+        Parameters
+        ----------
+        fnl, seed, shape
+            As for `sky`.
+
+        Returns
+        -------
+        list of (npix,) or (3, npix) float32 ndarray
+            In µK, with each channel's own beam and declared noise.
+        """
+        with self._arrays.in_messages():
+            simulator = self._simulator(shape or self.shape)
+            seen = simulator.realise_channels(MOCK, seed, nthreads=self._nthreads)
+        return [np.squeeze(each.mixed([1, fnl])) for each in seen]
+
 
 @checked
 def mock(
     config: Configuration,
-    out: PathLike,
+    out: _Files,
     *,
     fnl: _Fnl,
     seed: Seed,
     shape: ShapeName | None = None,
     threads: Threads = 1,
 ) -> None:
-    """Write one simulated map as FITS, marked as a mock.
+    """Write one simulated sky as FITS, marked as a mock: the combined map, or each channel's.
 
     Parameters
     ----------
     config : path, str or dict
         As for `run`.
-    out : path
-        The file. One that is there is replaced only if it is a mock too.
+    out : path, or list of paths
+        The file, or one for each channel. One that is there is replaced only if it is a mock too.
     fnl : float
     seed : int
         Chooses the Gaussian sky and the noise.
@@ -120,7 +151,16 @@ def mock(
         By default the first of `analysis.shapes`.
     threads : int
     """
-    require_mock_target(Path(out))
+    for path in out:
+        require_mock_target(Path(path))
     skies = MockSkies(config, threads=threads)
+    if len(out) not in (1, skies.n_channels) or len({Path(p).resolve() for p in out}) < len(out):
+        raise InputError(
+            f"the configuration has {skies.n_channels} channels; give one file for their "
+            "combination, or a different file for each"
+        )
     cards = {"FNL": fnl, "SHAPE": shape or skies.shape, "SEED": seed}
-    write_mock(out, skies.sky(fnl=fnl, seed=seed, shape=shape), cards, frame=skies.frame)
+    sky: dict[str, Any] = {"fnl": fnl, "seed": seed, "shape": shape}
+    maps = skies.channels(**sky) if len(out) > 1 else [skies.sky(**sky)]
+    for path, values in zip(out, maps, strict=True):
+        write_mock(path, values, cards, frame=skies.frame)

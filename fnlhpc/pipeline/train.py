@@ -32,7 +32,7 @@ def train(run: Run) -> Result:
         sources = simulate_source_means(run.simulator, without_theory, comm)
 
     def store() -> Result:
-        paths = [channel.map for channel in config.channel if channel.map]
+        paths = [channel.data for channel in config.channel if channel.data]
         names = list(map(str, paths))
         digests = dict(zip(names, file_digests(paths, listed_as=", ".join(names)), strict=True))
         template = read_template(config, run.setup.survey)

@@ -1,19 +1,20 @@
-"""Simulated skies, and the co-added map that a survey makes of one."""
+"""Simulated skies, each of which is the same whoever asks for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fnlhpc.harmonics.alm import alm_lmax, multipoles, resize
 from fnlhpc.harmonics.plan import TransformPlan, healpix_plan, squaring_plan
-from fnlhpc.harmonics.spin import spin_synthesis
-from fnlhpc.harmonics.transforms import analysis, quadratic, synthesis
+from fnlhpc.harmonics.transforms import analysis, quadratic
 from fnlhpc.sky.gaussian import draw_alm, filter_alm
+from fnlhpc.sky.lensing import lens
+from fnlhpc.sky.observer import Observer
 from fnlhpc.sky.realisation import Kind, Realisation
 from fnlhpc.sky.streams import stream
-from fnlhpc.sky.survey import ROWS, Survey
+from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.first_order import first_order_factors
 from fnlhpc.theory.shapes import NONLOCAL, Shape
 from fnlhpc.theory.simulation import NonGaussianFactors, local_factors
@@ -30,16 +31,20 @@ class Simulator:
     factors : dict of NonGaussianFactors
         By shape, the recipe for its part of a sky.
     seed : int
+    combine : function, optional
+        Takes the channels' maps and `nthreads` to the survey's map, if it has `combinations`.
     """
 
     def __init__(
-        self, survey: Survey, factors: Mapping[str, NonGaussianFactors], seed: int
+        self,
+        survey: Survey,
+        factors: Mapping[str, NonGaussianFactors],
+        seed: int,
+        combine: Callable[..., np.ndarray] | None = None,
     ) -> None:
         self.survey, self.factors, self.seed = survey, factors, seed
         self.plan = healpix_plan(survey.nside, len(survey.signal_cl) - 1)
-        self._weights = survey.coadd_weights()
-        weighted = zip(self._weights, survey.channels, strict=True)
-        self._white_uk = [w * np.sqrt(channel.noise_variance_uk2) for w, channel in weighted]
+        self._observer, self._combine = Observer(survey, self.plan, seed), combine
 
     def realise(self, kind: Kind, index: int, *, nthreads: int = 1) -> Realisation:
         """Return the observed sky, as (rows, npix) float32 RING maps in µK, not yet masked."""
@@ -48,15 +53,36 @@ class Simulator:
         parts = {name: self.observe(alm, nthreads=nthreads) for name, alm in sky.parts.items()}
         return Realisation(gaussian, parts)
 
+    def realise_channels(self, kind: Kind, index: int, *, nthreads: int = 1) -> list[Realisation]:
+        """Return the sky that `realise` gives as each channel sees it, before they are combined."""
+        sky, each = self.alm(kind, index, nthreads=nthreads), self._observer.channels
+        terms = [each(sky.gaussian, (kind.name, index), nthreads)]
+        terms += [each(alm, None, nthreads) for alm in sky.parts.values()]
+        return [
+            Realisation(gaussian, dict(zip(sky.parts, parts, strict=True)))
+            for gaussian, *parts in zip(*terms, strict=True)
+        ]
+
     def alm(self, kind: Kind, index: int, *, nthreads: int = 1) -> Realisation:
-        """Return the sky itself: a^G as far as it is simulated, and each a^NG up to lmax."""
+        """Return the sky itself: a^G as far as it is simulated, and each a^NG up to lmax.
+
+        Where skies are lensed, a^G is. A part is then made from the lensed a^G, so that it has the
+        primordial bispectrum. One that is given is lensed with its sky.
+        """
         gaussian, parts = self._draw(kind, index), {}
         if given := self.given_alm(kind, index):
             given = given.map(_quarter_turn) if kind.rotates else given
             # The fresh draw still supplies the power above lmax.
-            is_given = multipoles(self.plan.lmax) <= self.survey.lmax
+            is_given = multipoles(alm_lmax(gaussian)) <= self.survey.lmax
             gaussian[: len(given.gaussian), is_given] = given.gaussian
             parts = given.parts
+        if lensing := self.survey.lensing:
+            rng = stream(self.seed, f"{kind.name} potential", index)
+            deflect = partial(
+                lens, potential=draw_alm(rng, lensing.potential_cl), nthreads=nthreads
+            )
+            gaussian = deflect(gaussian, lmax=self.plan.lmax)
+            parts = {name: deflect(alm, lmax=self.survey.lmax) for name, alm in parts.items()}
         if kind.has_parts:
             parts = {
                 name: parts[name] if name in parts else self.part(name, gaussian, nthreads=nthreads)
@@ -85,42 +111,10 @@ class Simulator:
         `noise` is the name and index of the noise's random streams, or None for no noise.
         """
         alm = np.empty((0, 0)) if alm is None else alm
-        maps = [
-            self._observe(f, alm[self.survey.rows(f)], noise, nthreads) for f in self.survey.fields
-        ]
-        return maps[0] if len(maps) == 1 else np.concatenate(maps)
-
-    def _observe(
-        self, field: str, alm: np.ndarray, noise: tuple[str, int] | None, nthreads: int
-    ) -> np.ndarray:
-        # A part with no noise stops at its own lmax, which shortens its transform.
-        channels = self.survey.channels
-        size = 1 + (
-            min(alm_lmax(alm), self.plan.lmax) if len(alm) and not noise else self.plan.lmax
-        )
-        place, label = self.survey.fields.index(field), "noise" if field == "T" else "QU noise"
-        streams = [
-            noise and stream(self.seed, f"{noise[0]} {label} {c.name}", noise[1]) for c in channels
-        ]
-        seen = []
-        for channel, weight, rng in zip(channels, self._weights, streams, strict=True):
-            own = filter_alm(resize(alm, size - 1), channel.beam[place, :size]) if len(alm) else alm
-            spectra = channel.noise_spectrum_uk2
-            if rng and spectra is not None and spectra[place].any():
-                spectrum = spectra[place, :size]
-                coloured = np.array([draw_alm(rng, spectrum) for _ in range(ROWS[field])])
-                if len(own):
-                    coloured[: len(own)] += own
-                own = coloured
-            if len(own):
-                seen.append((weight[place], own))
-        sky = self._weighted_sum(field, seen, nthreads)
-        for rng, sigma in zip(streams, self._white_uk, strict=True):
-            if rng and (sigma.shape[1] > 1 or sigma.any()):
-                white = rng.standard_normal(sky.shape, np.float32)
-                white *= sigma[place]
-                sky += white
-        return sky
+        if not self.survey.combinations:
+            return self._observer.coadded(alm, noise, nthreads)
+        assert self._combine is not None
+        return self._combine(self._observer.channels(alm, noise, nthreads), nthreads=nthreads)
 
     def noise_maps(self, count: int = NOISE_MAPS) -> Iterator[np.ndarray]:
         """Yield up to `count` different (rows, npix) maps of noise alone."""
@@ -140,33 +134,19 @@ class Simulator:
 
     def _draw(self, kind: Kind, index: int) -> np.ndarray:
         """The temperature has a stream of its own, so runs with and without E share it."""
-        cl, bb = self.survey.signal_cl, self.survey.signal_bb
+        survey = self.survey
+        cl = survey.lensing.unlensed_cl if survey.lensing else survey.signal_cl
         temperature = draw_alm(stream(self.seed, kind.name, index), cl[:, 0, 0])
-        if bb is None:
+        if survey.signal_bb is None:
             return temperature[None]
         slope = cl[:, 0, 1] / np.where(cl[:, 0, 0] > 0, cl[:, 0, 0], np.inf)
-        rest, curl = (
-            draw_alm(stream(self.seed, f"{kind.name} {mode}", index), spectrum)
-            for mode, spectrum in (("E", cl[:, 1, 1] - slope * cl[:, 0, 1]), ("B", bb))
+        rest = draw_alm(
+            stream(self.seed, f"{kind.name} E", index), cl[:, 1, 1] - slope * cl[:, 0, 1]
         )
-        return np.array([temperature, filter_alm(temperature, slope) + rest, curl])
-
-    def _weighted_sum(
-        self, field: str, seen: list[tuple[np.ndarray, np.ndarray]], nthreads: int
-    ) -> np.ndarray:
-        """Return Σ weight × the map of a_lm, with one transform where the weights are uniform."""
-        if len(seen) > 1 and all(weight.size == 1 for weight, _ in seen):
-            seen = [(np.ones(1), np.sum([weight * alm for weight, alm in seen], axis=0))]
-        sky = None
-        for weight, alm in seen:
-            if field == "T":
-                term = synthesis(self.plan, alm, np.ones((1, alm_lmax(alm) + 1)), nthreads=nthreads)
-            else:
-                term = spin_synthesis(alm, self.survey.nside, nthreads=nthreads)
-            if weight.size > 1:
-                term *= weight
-            sky = term if sky is None else sky + term
-        return np.zeros((ROWS[field], self.survey.npix), np.float32) if sky is None else sky
+        rows = [temperature, filter_alm(temperature, slope) + rest]
+        if not survey.lensing:  # which makes the B mode itself
+            rows.append(draw_alm(stream(self.seed, f"{kind.name} B", index), survey.signal_bb))
+        return np.array(rows)
 
 
 def design_factors(

@@ -21,7 +21,7 @@ def generate_mask(nside: int, *, f_sky: float, holes: int, hole_radius_deg: floa
     """
     coarse = min(nside, _SIZING_NSIDE)
     outside_holes = _outside_holes(coarse, holes, hole_radius_deg)
-    heights = np.sort(_over_pixels(coarse, _height_above_band, np.float64)[outside_holes])
+    heights = np.sort(over_pixels(coarse, _height_above_band, np.float64)[outside_holes])
     in_band = heights.size - round(f_sky * outside_holes.size)
     if in_band < 0:
         raise InputError(
@@ -30,13 +30,13 @@ def generate_mask(nside: int, *, f_sky: float, holes: int, hole_radius_deg: floa
             "lower holes or f_sky"
         )
     edge = heights[in_band - 1 : in_band + 1].mean() if in_band else 0.0
-    outside_band = _over_pixels(nside, lambda n: _height_above_band(n) >= edge, np.bool_)
+    outside_band = over_pixels(nside, lambda n: _height_above_band(n) >= edge, np.bool_)
     return outside_band & _outside_holes(nside, holes, hole_radius_deg)
 
 
 def ecliptic_hits(nside: int) -> np.ndarray:
     """Return (npix,) float32 relative hits, 1/√(1.03 − sin² β) at ecliptic latitude β."""
-    return _over_pixels(nside, lambda n: (1.03 - (n @ _ECLIPTIC_POLE) ** 2) ** -0.5, np.float32)
+    return over_pixels(nside, lambda n: (1.03 - (n @ _ECLIPTIC_POLE) ** 2) ** -0.5, np.float32)
 
 
 def _height_above_band(directions: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ def _outside_holes(nside: int, holes: int, radius_deg: float) -> np.ndarray:
     return kept
 
 
-def _over_pixels(
+def over_pixels(
     nside: int, function: Callable[[np.ndarray], np.ndarray], dtype: type
 ) -> np.ndarray:
     """Evaluate a function of (pixels, 3) directions in blocks that stay in cache."""

@@ -1,12 +1,17 @@
 """What observes the sky, and what that makes of its power."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fnlhpc.errors import InputError
+from fnlhpc.harmonics.alm import mode_density
+from fnlhpc.sky.channel import Channel, kept_mean, relative
+from fnlhpc.sky.combination import Combination, design_combination, pixels_suffice
+from fnlhpc.sky.depth import Depth, NoiseTerm, measure_depth
+from fnlhpc.sky.lensing import Lensing
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.theory.whitening import whitening
 
@@ -14,31 +19,10 @@ from fnlhpc.theory.whitening import whitening
 ROWS = {"T": 1, "E": 2}
 # Far down a beam, with no noise, a map's a_lm are mostly power leaked by the mask or the grid.
 # So the weights take the power to be at least this share of C_l.
-_LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-2, 1e-5
+_LEAKED_BY_MASK, _LEAKED_AFTER_STEPS, _LEAKED_BY_GRID = 1e-2, 1e-4, 1e-5
+DEEP_STEPS = 12  # Wiener steps that make a mask's edge smooth enough for the second of those
 # Simulation stops at the l that leaves out this share of the variance that the finest pixels see.
 _OMITTED_VARIANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One map's beam and noise.
-
-    Parameters
-    ----------
-    name : str
-        The key of its random streams. Runs that share one share that channel's simulated noise.
-    beam : (fields, 3 nside) ndarray
-        b_l, the pixel window included. Zero beyond the end of a measured beam.
-    noise_variance_uk2 : (fields, npix) float32 ndarray, or (fields, 1) where it is uniform
-        The variance of the white noise in each RING pixel. Finite everywhere; zero for none.
-    noise_spectrum_uk2 : (fields, 3 nside) ndarray or None
-        N_l of isotropic, coloured noise as seen in the map, on top of the white noise.
-    """
-
-    name: str
-    beam: np.ndarray
-    noise_variance_uk2: np.ndarray
-    noise_spectrum_uk2: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +51,16 @@ class Survey:
         Each field's own lmin and lmax, where they differ.
     signal_bb : (as signal_cl,) ndarray or None
         The sky's B-mode power in µK², if it is polarised.
+    taper : (fields, npix) float32 ndarray or None
+        The values of an apodised mask, which weigh the statistics. Zero where it is not kept.
+    combinations : tuple of Combination
+        For each field, how the channels combine at each multipole. Empty if they add as pixels.
+    depth : Depth or None
+        How its noise varies, if the statistics are weighted for that.
+    wiener_steps : int or None
+        The steps towards C⁻¹ d that a map takes before its dipole is fitted anew; None for neither.
+    lensing : Lensing or None
+        What its skies are drawn from, if they are lensed.
     """
 
     nside: int
@@ -81,6 +75,11 @@ class Survey:
     fields: str = "T"
     ranges: np.ndarray | None = None
     signal_bb: np.ndarray | None = None
+    taper: np.ndarray | None = None
+    combinations: tuple[Combination, ...] = ()
+    depth: Depth | None = None
+    wiener_steps: int | None = None
+    lensing: Lensing | None = None
 
     @property
     def npix(self) -> int:
@@ -96,6 +95,18 @@ class Survey:
     def f_sky(self) -> float:
         """The share of the sky that is kept."""
         return np.count_nonzero(self.mask) / self.npix
+
+    @property
+    def sums_over_holes(self) -> bool:
+        """Whether the statistics cover masked pixels too, as they should after Wiener steps."""
+        return bool(self.wiener_steps) and self.taper is None and self.f_sky < 1
+
+    @property
+    def sum_weights(self) -> np.ndarray:
+        """The (npix,) float32 weight of each pixel in an isotropic bank's statistics."""
+        if self.taper is not None:
+            return self.taper.min(axis=0)
+        return (self.mask | self.sums_over_holes).astype(np.float32)
 
     @property
     def limits(self) -> np.ndarray:
@@ -150,26 +161,20 @@ class Survey:
 
     def _field(self, place: int) -> "Survey":
         own, (lmin, lmax) = slice(place, place + 1), self.limits[place].tolist()
-        channels = (
-            Channel(
-                c.name,
-                c.beam[own],
-                c.noise_variance_uk2[own],
-                None if c.noise_spectrum_uk2 is None else c.noise_spectrum_uk2[own],
-            )
-            for c in self.channels
-        )
         noise = self.measured_noise
         return replace(
             self,
             lmin=lmin,
             lmax=lmax,
             masks=self.masks[own],
-            channels=tuple(channels),
+            channels=tuple(channel.only(own) for channel in self.channels),
+            combinations=self.combinations[own],
             signal_cl=self.signal_cl[:, own, own],
             measured_noise=noise and (noise[0][own, : lmax + 1], noise[1][own]),
             fields=self.fields[own],
             ranges=None,
+            taper=None if self.taper is None else self.taper[own],
+            depth=self.depth and self.depth.only(own, lmax),
         )
 
     def coadd_weights(self) -> list[np.ndarray]:
@@ -179,42 +184,65 @@ class Survey:
         """
         if len(self.channels) < 2:
             return [np.ones((len(self.fields), 1), np.float32) for _ in self.channels]
-        variances = np.array(np.broadcast_arrays(*map(_pixel_variance, self.channels)))
+        each = (_pixel_variance(channel, self.mask) for channel in self.channels)
+        variances = np.array(np.broadcast_arrays(*each))
         quietest = variances.min(axis=0)
         weights = np.divide(quietest, variances, out=np.ones_like(variances), where=variances > 0)
         return list((weights / weights.sum(axis=0)).astype(np.float32))
 
-    def coadd(self, maps_uk: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the noise-weighted mean of one (rows, npix) map a channel, as float32."""
-        weighted = zip(map(self.by_row, self.coadd_weights()), maps_uk, strict=True)
-        return np.asarray(sum(weight * sky for weight, sky in weighted), np.float32)
+    def with_combinations(self) -> "Survey":
+        """Return the survey with its channels combined at each multipole, where that gains."""
+        if len(self.channels) < 2 or pixels_suffice(self.channels, self.mask, self.lmax):
+            return self
+        each = (
+            design_combination([c.only(slice(f, f + 1)) for c in self.channels], mask, self.lmax)
+            for f, mask in enumerate(self.masks)
+        )
+        return replace(self, combinations=tuple(each))
+
+    def _contributions(self) -> Iterator[tuple[Channel, np.ndarray, np.ndarray]]:
+        """Yield terms that sum to the map: a channel, its gain in l, and its weight in a pixel."""
+        if not self.combinations:
+            for channel, weight in zip(self.channels, self.coadd_weights(), strict=True):
+                yield channel, np.ones(1), weight
+        for place, combination in enumerate(self.combinations):
+            own = np.eye(len(self.fields))[:, [place]]
+            for region, gains in enumerate(combination.gains_up_to(3 * self.nside)):
+                is_inside = (combination.regions[None] == region).astype(np.float32)
+                for channel, gain in zip(self.channels, gains, strict=True):
+                    yield channel, own * gain, is_inside
 
     @cached_property
-    def _coadded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The co-added map's mean beam, its white variance in each pixel, and its coloured N_l."""
-        beam, coloured = np.zeros((2, len(self.fields), 3 * self.nside))
-        white = np.zeros((len(self.fields), 1), np.float32)
-        for weight, channel in zip(self.coadd_weights(), self.channels, strict=True):
-            beam += kept_mean(weight, self.mask) * channel.beam
-            white = white + weight**2 * channel.noise_variance_uk2
-            if channel.noise_spectrum_uk2 is not None:
-                coloured += kept_mean(weight**2, self.mask) * channel.noise_spectrum_uk2
-        return beam, white, coloured
+    def _means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Over the kept pixels, the map's beam, its N_l, and the white part of that."""
+        beam, noise = np.zeros((2, len(self.fields), 3 * self.nside))
+        white, mask = np.zeros((len(self.fields), 1)), self.mask
+        for channel, gain, weight in self._contributions():
+            beam += kept_mean(weight, mask) * gain * channel.beam
+            noise += (
+                kept_mean(weight**2 * channel.pattern(mask), mask)
+                * gain**2
+                * channel.noise_cl(mask)
+            )
+            if channel.noise_window is None:
+                variance = kept_mean(weight**2 * channel.noise_variance_uk2, mask)
+                white += variance * gain[..., -1:] ** 2 * 4 * np.pi / self.npix
+        return beam, noise, white
 
     @property
     def beam(self) -> np.ndarray:
         """The co-added map's (fields, 3 nside) b_l, averaged over the kept pixels."""
-        return self._coadded[0]
-
-    @cached_property
-    def white_noise_cl(self) -> np.ndarray:
-        """The (fields, 1) level of the channels' white noise in µK², over the kept pixels."""
-        return kept_mean(self._coadded[1], self.mask) * 4 * np.pi / self.npix
+        return self._means[0]
 
     @property
     def declared_noise_cl(self) -> np.ndarray:
         """The channels' (fields, 3 nside) N_l in µK², averaged over the kept pixels."""
-        return self.white_noise_cl + self._coadded[2]
+        return self._means[1]
+
+    @property
+    def white_noise_cl(self) -> np.ndarray:
+        """The (fields, 1) level of the channels' white noise in µK², over the kept pixels."""
+        return self._means[2]
 
     @property
     def noise_cl(self) -> np.ndarray:
@@ -228,25 +256,80 @@ class Survey:
 
         The pattern is zero under the mask, and has one column where the noise is even.
         """
-        spectrum, variance = self.measured_noise or (self.white_noise_cl, self._coadded[1])
+        white = (
+            w**2 * c.noise_variance_uk2
+            for c, w in zip(self.channels, self.coadd_weights(), strict=True)
+        )
+        none = np.zeros((len(self.fields), 1), np.float32)
+        spectrum, variance = self.measured_noise or (self.white_noise_cl, sum(white, none))
         mean = kept_mean(variance, self.mask).astype(np.float32)
         if variance.shape[1] == 1 or not mean.all():
             return spectrum, np.zeros_like(mean)
         return spectrum, np.where(self.mask, variance / mean - 1, np.float32(0))
 
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        """The map's (lmax + 1, fields, fields) power, b_l C_l b_l + N_l, in µK²."""
+    def noise_terms(self) -> Iterator[NoiseTerm]:
+        """Yield spectra, each with the pattern that multiplies it. They sum to the map's noise."""
+        if self.measured_noise:
+            spectrum, variance = self.measured_noise
+            yield spectrum, relative(variance, self.mask)
+            return
+        for channel, gain, weight in self._contributions():
+            yield gain**2 * channel.noise_cl(self.mask), weight**2 * channel.pattern(self.mask)
+
+    def with_depth(self) -> "Survey":
+        """Return the survey with its `depth` measured, which needs its `signal_cl`."""
+        signal = np.einsum("lff->fl", self.covariance_with(0 * self.noise_cl)) * self._is_used.T
+        return replace(
+            self,
+            depth=measure_depth(
+                self.noise_terms, signal, self.mask, is_smoothed=not self.wiener_steps
+            ),
+        )
+
+    def covariance_with(self, noise_cl: np.ndarray) -> np.ndarray:
+        """Return the (lmax + 1, fields, fields) power b_l C_l b_l + N_l in µK².
+
+        Parameters
+        ----------
+        noise_cl : (fields, lmax + 1) ndarray
+        """
         beam, signal = self.beam.T[: self.lmax + 1], self.signal_cl[: self.lmax + 1]
-        noise = self.noise_cl.T[:, None] * np.eye(len(self.fields))
+        noise = noise_cl.T[:, None] * np.eye(len(self.fields))
         return beam[:, None] * signal * beam[:, :, None] + noise
 
     @cached_property
+    def covariance(self) -> np.ndarray:
+        """The map's power at its typical `depth`, or else with its mean noise."""
+        depth = self.depth
+        return self.covariance_with(depth.noise_at(depth.typical) if depth else self.noise_cl)
+
+    def patches(self) -> list[tuple[float, float, np.ndarray]]:
+        """Return a few depths that stand for the kept sky, each with its share and its power."""
+        if (depth := self.depth) is None:
+            return [(0.0, 1.0, self.covariance)]
+        return [(t, share, self.covariance_with(depth.noise_at(t))) for t, share in depth.levels]
+
+    def floored(self, covariance: np.ndarray) -> np.ndarray:
+        """Return a power with the floor for leakage, as filters and weights assume it.
+
+        Parameters
+        ----------
+        covariance : (lmax + 1, fields, fields) ndarray
+        """
+        by_mask = _LEAKED_AFTER_STEPS if (self.wiener_steps or 0) >= DEEP_STEPS else _LEAKED_BY_MASK
+        leaked = by_mask if self.f_sky < 1 else _LEAKED_BY_GRID
+        shortfall = leaked * self.signal_cl[: self.lmax + 1] - covariance
+        return covariance + np.maximum(shortfall, 0) * np.eye(len(self.fields))
+
+    @cached_property
     def weighting_covariance(self) -> np.ndarray:
-        """The `covariance` with a floor for leaked power, which filters and weights assume."""
-        leaked = _LEAKED_BY_MASK if self.f_sky < 1 else _LEAKED_BY_GRID
-        shortfall = leaked * self.signal_cl[: self.lmax + 1] - self.covariance
-        return self.covariance + np.maximum(shortfall, 0) * np.eye(len(self.fields))
+        """The `covariance`, `floored`."""
+        return self.floored(self.covariance)
+
+    @property
+    def _is_used(self) -> np.ndarray:
+        l = np.arange(self.lmax + 1)[:, None]
+        return (self.limits[:, 0] <= l) & (l <= self.limits[:, 1])
 
     def whitening(self, covariance: np.ndarray) -> np.ndarray:
         """Return the matrices that take a map to unit variates, within each field's multipoles.
@@ -256,8 +339,7 @@ class Survey:
         covariance : (lmax + 1, fields, fields) ndarray
             `covariance` for the bound, or `weighting_covariance` for filters and weights.
         """
-        l = np.arange(self.lmax + 1)[:, None]
-        is_used = (self.limits[:, 0] <= l) & (l <= self.limits[:, 1])
+        is_used = self._is_used
         return whitening(covariance * is_used[:, None] * is_used[:, :, None], lmin=self.lmin)
 
     def gain(self, covariance: np.ndarray) -> np.ndarray:
@@ -284,20 +366,14 @@ class Survey:
         modes = 2 * np.arange(3 * self.nside) + 1
         signal = modes * np.einsum("lff,fl->fl", cl, self.beam**2)
         noise = modes * self.declared_noise_cl
-        is_coloured = any(channel.noise_spectrum_uk2 is not None for channel in self.channels)
+        is_coloured = not all(channel.is_white for channel in self.channels)
         from_l_up = np.cumsum((signal + is_coloured * noise)[:, ::-1], axis=1)
         allowed = _OMITTED_VARIANCE * (signal + noise)[:, self.nside :].sum(axis=1, keepdims=True)
         return max(self.lmax, int(np.count_nonzero(from_l_up > allowed, axis=1).max()) - 1)
 
 
-def kept_mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Return the (..., 1) mean of (..., npix or 1) values over the pixels of an (npix,) mask."""
-    kept = values if values.shape[-1] == 1 else values[..., mask]
-    return kept.mean(axis=-1, dtype=np.float64, keepdims=True)
-
-
-def _pixel_variance(channel: Channel) -> np.ndarray:
-    if (spectrum := channel.noise_spectrum_uk2) is None:
+def _pixel_variance(channel: Channel, mask: np.ndarray) -> np.ndarray:
+    if channel.is_white:
         return channel.noise_variance_uk2
-    modes = 2 * np.arange(spectrum.shape[1]) + 1
-    return channel.noise_variance_uk2 + spectrum @ modes[:, None] / (4 * np.pi)
+    spectrum = channel.noise_cl(mask)
+    return channel.pattern(mask) * (spectrum @ mode_density(spectrum.shape[1] - 1)[:, None])

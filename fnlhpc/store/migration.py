@@ -33,7 +33,8 @@ _DEFAULTS = """{
 [2.9, 4.5, 6.9, 10.6, 16.3, 24.9, 38.3, 58.7, 90.1, 138.3, 212.3, 325.8, 500.0, 767.3],
 "analysis.theory_weights": true, "analysis.linear_term": true, "analysis.normalisation": "model",
 "network.hidden_nodes": 0, "network.classes": 9, "network.values_per_pair": 20,
-"network.stop": "held-out"
+"network.stop": "held-out",
+"analysis.coadd": "pixel", "analysis.weights": "equal", "simulations.lensing": false
 }"""
 _OUTPUTS = re.compile(
     r"(results|scan|learning_curve)\.json|report\.html|table\.(csv|tex)|figures/(overview|maps|"
@@ -137,6 +138,7 @@ def _setup(old: Tree, fingerprint: dict[str, str]) -> Tree:
         "frame": sky.get("frame"),
         "pixel_window": sky["pixel_window"],
         "channels": channels,
+        "combinations": {},
     }
     if "simulations.noise_maps" in fingerprint:  # their spectrum was kept only by band
         band = np.searchsorted(bands["edges"][1:-1], np.arange(design["lmax"] + 1), side="right")
@@ -162,6 +164,7 @@ def _bank(name: str, old: Tree, design: Tree, fingerprint: dict[str, str]) -> Tr
         filters |= {"window": design["hw_window"]} if "hw_window" in design else {}
         return old["layout"] | {"filters": filters | {"levels": design["hw_levels"]}}
     filters = {"windows": design["windows"][name][:, None]}
+    filters["depth_weights"] = np.tile([1.0, 0.0], (len(filters["windows"]), 1))
     if name == "smhw":
         scales = re.findall(r"[^(), ]+", fingerprint["analysis.smhw_scales_arcmin"])
         filters["scales_arcmin"] = np.array(scales, float)

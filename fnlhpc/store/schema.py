@@ -18,7 +18,11 @@ from fnlhpc.estimators.estimator import Method
 from fnlhpc.estimators.fit import Fit
 from fnlhpc.estimators.network.evidence import Evidence
 from fnlhpc.estimators.network.trajectory import Trajectory
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.channel import Channel
+from fnlhpc.sky.combination import Combination
+from fnlhpc.sky.depth import Depth
+from fnlhpc.sky.lensing import Lensing
+from fnlhpc.sky.survey import Survey
 from fnlhpc.store.hdf5 import Tree, by_path, listed
 from fnlhpc.theory.simulation import NonGaussianFactors
 from fnlhpc.wavelets.banks import bank_class
@@ -30,8 +34,13 @@ def _names(unchanged: str, **renamed: str) -> dict[str, str]:
     return {name: name for name in unchanged.split()} | renamed
 
 
-_SURVEY = _names("nside masks signal_cl signal_bb frame", pixel_window="has_pixel_window")
-_CHANNEL = _names("name beam noise_variance_uk2 noise_spectrum_uk2")
+_SURVEY = _names(
+    "nside masks signal_cl signal_bb frame taper wiener_steps", pixel_window="has_pixel_window"
+)
+_CHANNEL = _names("name beam noise_variance_uk2 noise_spectrum_uk2 noise_window")
+_COMBINATION = _names("gains regions")
+_DEPTH = _names("pattern shares noise_cl degree typical deep sensitivity")
+_LENSING = _names("unlensed_cl potential_cl")
 _FACTORS = _names("input_windows node_mixing output_mixing output_windows")
 _BANK = _names("filters triples linear_term means covariance fields", model_sigma="sigma")
 _FIT = _names("weights centres curve")
@@ -85,6 +94,9 @@ def setup_tree(setup: Setup, fingerprint: Mapping[str, str]) -> Tree:
             "lmax": survey.limits[:, 1],
             "channels": [_stored(channel, _CHANNEL) for channel in survey.channels],
             "measured_noise": noise and {"spectrum_uk2": noise[0], "variance": noise[1]},
+            "combinations": [_stored(each, _COMBINATION) for each in survey.combinations],
+            "depth": survey.depth and _stored(survey.depth, _DEPTH),
+            "lensing": survey.lensing and _stored(survey.lensing, _LENSING),
         },
         "fisher": setup.fisher,
         "information": setup.information,
@@ -103,6 +115,11 @@ def to_setup(tree: Tree) -> Setup:
         lmax=int(own["lmax"].max()),
         channels=tuple(Channel(**_loaded(each, _CHANNEL)) for each in listed(own["channels"])),
         measured_noise=noise and (noise["spectrum_uk2"], noise["variance"]),
+        combinations=tuple(
+            Combination(**_loaded(each, _COMBINATION)) for each in listed(own["combinations"])
+        ),
+        depth=own.get("depth") and Depth(**_loaded(own["depth"], _DEPTH)),
+        lensing=own.get("lensing") and Lensing(**_loaded(own["lensing"], _LENSING)),
         fields="".join(tree["fields"]),
         ranges=np.column_stack([own["lmin"], own["lmax"]]),
     )

@@ -57,19 +57,19 @@ def _noisy_channels(run: Run) -> list[tuple[ChannelTable, str]]:
 
 def _read_one_map(first: Run, one: ChannelTable, second: Run, other: ChannelTable) -> bool:
     """Judge by content where both runs recorded it, since maps are copied and replaced."""
-    if one.map is None or other.map is None or one.column != other.column:
+    if one.data is None or other.data is None or one.column != other.column:
         return False
-    digests = first.models.digests.get(str(one.map)), second.models.digests.get(str(other.map))
-    return digests[0] == digests[1] if all(digests) else one.map.resolve() == other.map.resolve()
+    digests = first.models.digests.get(str(one.data)), second.models.digests.get(str(other.data))
+    return digests[0] == digests[1] if all(digests) else one.data.resolve() == other.data.resolve()
 
 
 def _files(pairs: list[_Pair]) -> str:
-    return " and ".join(first.map.name for first, _ in pairs if first.map)
+    return " and ".join(first.data.name for first, _ in pairs if first.data)
 
 
 def _describe_one_stream(pairs: list[_Pair]) -> str:
     shared = f"the simulated noise of {len(pairs)} of their channels"
-    if all(table.map for table in pairs[0]):
+    if all(table.data for table in pairs[0]):
         return (
             f"The runs share {shared}, which read different maps. That is right for two versions "
             "of one measurement. For separate ones, such as half-missions, the scatter is too "

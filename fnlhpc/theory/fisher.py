@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fnlhpc.theory.compression import Compression
+from fnlhpc.theory.compression import Compression, Projection
 from fnlhpc.theory.shapes import Shape
 
 # Enough filters to leave the sample of triangles at most 2% of any standard shape to measure.
@@ -17,6 +17,11 @@ def fisher_matrix(shapes: Sequence[Shape], *, others: Sequence[Shape] = ()) -> n
     The least error on the amplitude of shape a is F_aa^−½. A sky with shape b shifts that estimate
     by F_ab / F_aa.
     """
-    count = _LOCAL_FILTERS if {shape.name for shape in shapes} == {"local"} else _OTHER_FILTERS
-    projection = Compression(shapes, count, others=others)(count)
+    projection = projection_of(shapes, others=others)
     return (projection.held + projection.lost)[: len(shapes)]
+
+
+def projection_of(shapes: Sequence[Shape], *, others: Sequence[Shape] = ()) -> Projection:
+    """Return whitened shapes, and any `others`, on the few filters that hold nearly all of them."""
+    count = _LOCAL_FILTERS if {shape.name for shape in shapes} == {"local"} else _OTHER_FILTERS
+    return Compression(shapes, count, others=others)(count)

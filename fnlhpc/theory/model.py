@@ -21,12 +21,15 @@ class Theory:
         "local", "lensing_isw", "point_sources" and any non-local ones, up to lmax.
     cl_lensed_bb : (lmax_spectra + 1,) ndarray
         The B mode that lensing makes, in µK².
+    cl_potential : (lmax_spectra + 1,) ndarray
+        The spectrum of the lensing potential.
     """
 
     cl_unlensed: np.ndarray
     cl_lensed: np.ndarray
     shapes: dict[str, shapes.Shape]
     cl_lensed_bb: np.ndarray
+    cl_potential: np.ndarray
 
 
 def compute_theory(
@@ -58,4 +61,10 @@ def compute_theory(
     known.append(shapes.lensing_isw(transfer.cl_lensing_isw[:, used], transfer.cl_lensed[used]))
     known.append(shapes.point_sources(lmax, n_fields))
     by_name = {shape.name: shape for shape in known}
-    return Theory(transfer.cl_unlensed, transfer.cl_lensed, by_name, transfer.cl_lensed_bb)
+    return Theory(
+        transfer.cl_unlensed,
+        transfer.cl_lensed,
+        by_name,
+        transfer.cl_lensed_bb,
+        transfer.cl_potential,
+    )

@@ -40,6 +40,8 @@ class Transfer:
         The B mode that lensing makes, in µK².
     cl_lensing_isw : (fields, lmax_spectra + 1)
         The cross-spectra with the lensing potential, in µK.
+    cl_potential : (lmax_spectra + 1,)
+        The lensing potential's own spectrum.
     """
 
     multipoles: np.ndarray
@@ -50,6 +52,7 @@ class Transfer:
     cl_lensed: np.ndarray
     cl_lensed_bb: np.ndarray
     cl_lensing_isw: np.ndarray
+    cl_potential: np.ndarray
 
 
 def compute_transfer(
@@ -70,6 +73,7 @@ def compute_transfer(
     results.calc_power_spectra()
     options = {"lmax": lmax_spectra, "CMB_unit": "muK", "raw_cl": True}
     lensed, matrix = results.get_lensed_scalar_cls(**options), _SPECTRA[:n_fields, :n_fields]
+    potential = results.get_lens_potential_cls(**options)
     return Transfer(
         multipoles=np.array(data.L[sampled]),
         wavenumbers=data.q[used],
@@ -78,7 +82,8 @@ def compute_transfer(
         cl_unlensed=results.get_unlensed_scalar_cls(**options)[:, matrix],
         cl_lensed=lensed[:, matrix],
         cl_lensed_bb=lensed[:, 2].copy(),
-        cl_lensing_isw=results.get_lens_potential_cls(**options)[:, 1 : 1 + n_fields].T.copy(),
+        cl_lensing_isw=potential[:, 1 : 1 + n_fields].T.copy(),
+        cl_potential=potential[:, 0].copy(),
     )
 
 

@@ -22,6 +22,7 @@ from fnlhpc.wavelets.statistics import (
     pair_powers,
     polynomial,
 )
+from fnlhpc.wavelets.wiener import wiener_filtered
 
 
 class Analyser:
@@ -63,19 +64,29 @@ class Analyser:
         alm = maps.map(partial(self.sphere.alm, nthreads=nthreads))
         for measure in self._for_checks:
             arrays |= measure(maps, alm, nthreads=nthreads)
-        if self.linear_lmax:
-            large = [resize(term[: len(survey.fields)], self.linear_lmax) for term in alm.terms]
-            arrays[LARGE_SCALES] = np.reshape(large, (len(large), -1)).view(np.float32)
+        filtered: dict[str, Realisation] = {}
         for name, bank in self.banks.items():
-            own_rows = itemgetter(survey.rows(bank.fields))
+            sphere, own_rows = self.sphere.only(bank.fields), itemgetter(survey.rows(bank.fields))
+            own_maps, own_alm = maps.map(own_rows), alm.map(own_rows)
+            if bank.has_theory:
+                if bank.fields not in filtered:
+                    filtered[bank.fields] = wiener_filtered(sphere, own_maps, own_alm, nthreads)
+                own_alm = filtered[bank.fields]
             measured = bank.measure(
-                self.sphere.only(bank.fields),
-                maps.map(own_rows),
-                alm.map(own_rows),
+                sphere,
+                own_maps,
+                own_alm,
                 pair_mixtures(len(shapes)),
                 products_lmax=self.linear_lmax * with_products,
                 nthreads=nthreads,
             ).arrays
+            if self.linear_lmax and bank.has_theory:
+                large = [
+                    resize(term[: len(bank.fields)], self.linear_lmax) for term in own_alm.terms
+                ]
+                arrays[f"{name}/{LARGE_SCALES}"] = np.reshape(large, (len(large), -1)).view(
+                    np.float32
+                )
             for key, degree in DEGREES.items():
                 arrays[f"{name}/{key}"] = polynomial(measured[key][:, 0], degree, shapes)
             if PRODUCTS in measured:

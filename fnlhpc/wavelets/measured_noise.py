@@ -5,8 +5,7 @@ from ducc0.healpix import Healpix_Base
 
 from fnlhpc.harmonics.alm import cross_spectrum
 from fnlhpc.harmonics.plan import healpix_plan
-from fnlhpc.harmonics.spin import spin_analysis
-from fnlhpc.harmonics.transforms import analysis
+from fnlhpc.harmonics.stokes import to_alm
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.wavelets.healpix import PATTERN_NSIDE
 from fnlhpc.wavelets.roughness import Roughness
@@ -24,8 +23,7 @@ def measure_noise(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     roughness = [Roughness(mask, nside, coarse) for mask in survey.masks]
     spectra, variances = [], []
     for noise in simulator.noise_maps():
-        alm = [analysis(plan, noise[0])]
-        alm += [spin_analysis(noise[1:], nside, survey.lmax)[0]] if len(noise) > 1 else []
+        alm = to_alm(plan, noise, with_b=False)
         spectra.append([cross_spectrum(row, row) for row in alm])
         variances.append(
             [

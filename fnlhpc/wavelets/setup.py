@@ -9,13 +9,13 @@ import numpy as np
 from fnlhpc.harmonics.alm import band_edges
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.fisher import fisher_matrix
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.theory.simulation import NonGaussianFactors
 from fnlhpc.theory.triangles import SampledShapes
 from fnlhpc.wavelets import linear_term
 from fnlhpc.wavelets.banks import bank_class, bank_fields
 from fnlhpc.wavelets.banks.bank import Bank
+from fnlhpc.wavelets.bound import patchwise_fisher, whitened
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class Setup:
     banks : dict of Bank
         By name, the best first.
     fisher : (shapes, shapes) ndarray
-        The Fisher matrix of the analysed fields, with the survey's beam, noise and f_sky.
+        The Fisher matrix of the analysed fields, with the survey's beam, depths and f_sky.
     information : dict of (shapes, bands) ndarray
         For each analysed field alone, each band of l's rough part of its Fisher information.
     linear_lmax : int
@@ -78,12 +78,17 @@ def design(
 ) -> Setup:
     """Return the set-up for some of a simulator's `fields`, with a bank for each of `options`."""
     survey, factors = simulator.survey, dict(simulator.factors)
-    measured = [shapes[name] for name in factors]
-    fisher = survey.only(fields).f_sky * fisher_matrix(whitened(survey, measured, fields))
+
+    def measured(some: str) -> list[Shape]:
+        return [survey.restrict(shapes[name], some) for name in factors]
+
+    fisher = survey.only(fields).f_sky * patchwise_fisher(survey.only(fields), measured(fields))
     information = {}
     for field in fields:
         own = survey.only(field)
-        by_l = own.f_sky * SampledShapes(whitened(survey, measured, field)).information()
+        by_l = (
+            own.f_sky * SampledShapes(whitened(own, measured(field), own.covariance)).information()
+        )
         by_l *= (np.diag(fisher) / by_l.sum(axis=1))[:, None] if field == fields else 1
         information[field] = np.add.reduceat(by_l, band_edges(own.lmin, own.lmax)[:-1], axis=1)
     banks = {
@@ -106,9 +111,3 @@ def coverage(survey: Survey, fields: str) -> dict[str, Any]:
         **limits(survey.only(fields)),
         "coverage": each,
     }
-
-
-def whitened(survey: Survey, shapes: list[Shape], fields: str) -> list[Shape]:
-    """Return the shapes of a survey's unit variates in some of its fields."""
-    gain = survey.only(fields).gain(survey.only(fields).covariance)
-    return [survey.restrict(shape, fields).seen_through(gain) for shape in shapes]

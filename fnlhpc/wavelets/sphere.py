@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fnlhpc.harmonics.alm import resize
 from fnlhpc.harmonics.plan import healpix_plan
-from fnlhpc.harmonics.spin import spin_analysis
-from fnlhpc.harmonics.transforms import analysis
+from fnlhpc.harmonics.stokes import to_alm, to_maps
 from fnlhpc.sky.survey import Survey
 from fnlhpc.wavelets.dipole import plan_dipole, remove_dipole
 from fnlhpc.wavelets.inpaint import inpaint, plan_inpainting
@@ -28,7 +28,7 @@ class MaskedSphere:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.plan = survey, healpix_plan(survey.nside, survey.lmax)
         self._dipole = plan_dipole(survey.masks[0], survey.nside)
-        self._inpainting = plan_inpainting(survey.masks[0], survey.nside)
+        self.inpainting = plan_inpainting(survey.masks[0], survey.nside)
         self._tables: dict[tuple[Any, ...], Any] = {}
         self._lock = threading.RLock()
 
@@ -44,18 +44,20 @@ class MaskedSphere:
     def fill(self, maps: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
         """Return the `centred` maps with I inpainted. Q and U do better with zeros."""
         filled = self.centred(maps, nthreads=nthreads)
-        inpaint(self._inpainting, filled[0], nthreads=nthreads)
+        inpaint(self.inpainting, filled[0], nthreads=nthreads)
         return filled
 
-    def alm(self, filled: np.ndarray, *, nthreads: int = 1) -> np.ndarray:
+    def alm(self, filled: np.ndarray, *, with_b: bool = True, nthreads: int = 1) -> np.ndarray:
         """Return the (rows, n) complex64 a_lm, up to lmax, of maps that have been filled."""
-        temperature = analysis(self.plan, filled[0], nthreads=nthreads)[None]
-        if len(filled) == 1:
-            return temperature
-        nside, lmax = self.survey.nside, self.survey.lmax
-        return np.concatenate(
-            [temperature, spin_analysis(filled[1:], nside, lmax, nthreads=nthreads)]
-        )
+        return to_alm(self.plan, filled, with_b=with_b, nthreads=nthreads)
+
+    def maps(self, alm: np.ndarray, fields: str, *, nthreads: int = 1) -> np.ndarray:
+        """Return the (rows, npix) maps of some fields' (rows, n) a_lm, which may lack B."""
+        return to_maps(self.plan, alm, fields, nthreads=nthreads)
+
+    def resized(self, alm: np.ndarray) -> np.ndarray:
+        """Return a_lm cut to the survey's lmax."""
+        return resize(alm, self.survey.lmax)
 
     def only(self, fields: str) -> "MaskedSphere":
         """Return the sphere on which a bank of these fields measures their rows of a filled map."""

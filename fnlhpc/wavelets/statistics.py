@@ -14,8 +14,8 @@ PAIR_FNL = 4096.0
 EXACT_SHAPE = "local"
 # The degree in the map of each quantity that a bank measures.
 DEGREES = {"cubic": 3, "variance": 2, "noise_sums": 1}
-# What the linear term from simulations is made of: a bank's quantity, and one of the sky's.
-PRODUCTS, LARGE_SCALES = "products", "sky/large_scales"
+# What the linear term from simulations is made of.
+PRODUCTS, LARGE_SCALES = "products", "large_scales"
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import pytest
 from fnlhpc.diagnostics.ordering import is_pattern_misordered
 from fnlhpc.errors import InputError
 from fnlhpc.files.sky import read_sky
+from fnlhpc.sky.channel import Channel
 from fnlhpc.sky.standin import ecliptic_hits, generate_mask
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.survey import Survey
 from tests.files.fixtures import load, table, write_map
 
 NSIDE = 32

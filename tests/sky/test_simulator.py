@@ -4,11 +4,12 @@ import pytest
 
 from fnlhpc.files.cache import cached_theory
 from fnlhpc.harmonics.alm import cross_spectrum, resize
+from fnlhpc.sky.channel import Channel
 from fnlhpc.sky.gaussian import draw_alm
 from fnlhpc.sky.realisation import PAIR, ROTATED_PAIR
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.streams import stream
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.cosmology import PRESETS
 from fnlhpc.theory.simulation import local_factors
 from tests.oracles import isotropic_wavelet as oracle

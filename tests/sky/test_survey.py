@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.channel import Channel
+from fnlhpc.sky.survey import Survey
 
 NSIDE, LMAX, NPIX = 8, 16, 768
 

@@ -9,11 +9,12 @@ import pytest
 from fnlhpc.harmonics.alm import band_edges, band_means
 from fnlhpc.harmonics.plan import healpix_plan
 from fnlhpc.harmonics.transforms import synthesis
+from fnlhpc.sky.channel import Channel
 from fnlhpc.sky.gaussian import draw_alm
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.standin import ecliptic_hits, generate_mask
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.shapes import point_sources
 from fnlhpc.wavelets.analyser import Analyser
 from fnlhpc.wavelets.banks import SMHW_SCALES_ARCMIN

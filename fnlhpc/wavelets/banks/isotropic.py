@@ -12,10 +12,12 @@ from fnlhpc.kernels import load_kernel, thread_map
 from fnlhpc.sky.realisation import Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.sky.survey import Survey
-from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_means, with_leakage
+from fnlhpc.theory.cubic import all_triples, with_leakage
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.wavelets.banks.bank import Bank, spread_over
-from fnlhpc.wavelets.columns import Cells, kept_columns
+from fnlhpc.wavelets.columns import Cells, kept_columns, polynomial_means
+from fnlhpc.wavelets.patch_modes import surviving_power
+from fnlhpc.wavelets.patchwise import Patchwise
 from fnlhpc.wavelets.sphere import MaskedSphere
 from fnlhpc.wavelets.statistics import PRODUCTS, Statistics, moments
 
@@ -69,16 +71,18 @@ class IsotropicBank(Bank):
         survey = whole.only(fields)
         shapes = {name: whole.restrict(shape, fields) for name, shape in shapes.items()}
         windows = cls.windows(survey, [shapes[name] for name in measured], **options)
-        spectra, beam = survey.weighting_covariance, survey.beam[:, : survey.lmax + 1]
-        triples, covariance = all_triples(len(windows)), statistic_covariance(windows, spectra)
-        means = statistic_means(list(shapes.values()), windows * beam)
+        weighted, triples = Patchwise(survey, windows), all_triples(len(windows))
+        # Simulations give the measured shapes' response, and weights are best without this loss.
+        surviving = surviving_power(survey).T[:, None] * np.eye(len(fields))
+        seen = [s if name in measured else s.seen_through(surviving) for name, s in shapes.items()]
+        means, covariance = weighted.moments(seen)
         return cls(
-            {"windows": windows},
+            {"windows": windows, "depth_weights": weighted.weights, "products": weighted.products},
             triples=triples,
-            linear_term=_linear_term(_noise_covariance(survey, windows)),
-            sigma=np.sqrt(np.einsum("nfl,lfg,ngl->n", windows * _modes(survey), spectra, windows)),
+            linear_term=_linear_term(weighted.products),
+            sigma=np.sqrt(weighted.variance),
             means=dict(zip(shapes, means, strict=True)),
-            covariance=with_leakage(covariance, triples) / survey.f_sky,
+            covariance=with_leakage(covariance, triples),
             fields=fields,
         )
 
@@ -86,7 +90,8 @@ class IsotropicBank(Bank):
     def unnormalised(cls, survey: Survey, *, is_cut: bool, **options: Any) -> Self:
         windows = cls.windows(survey, [], **options)
         triples, maps = all_triples(len(windows)), len(windows)
-        return cls({"windows": windows}, triples, np.zeros((len(triples), maps)), np.ones(maps))
+        filters = {"windows": windows, "depth_weights": np.tile([1.0, 0.0], (maps, 1))}
+        return cls(filters, triples, np.zeros((len(triples), maps)), np.ones(maps))
 
     @classmethod
     def size(cls, **options: Any) -> tuple[int, float]:
@@ -107,23 +112,24 @@ class IsotropicBank(Bank):
         sources = [(as_source(plan, term[: len(self.fields)]), filters) for term in alm.terms]
         count, shares = len(sources) * len(filters), mixtures.astype(np.float32)
         cells = sphere.table(Cells, products_lmax) if products_lmax else None
+        weights = self.filters["depth_weights"].astype(np.float32, order="C")
         sum_triples = load_kernel("cubic").sum_triples
 
         def band_sums(blocks: range) -> tuple[np.ndarray, dict[int, np.ndarray]]:
             sums, products = [], {}
             with open_band(plan, blocks, count) as band:
                 for block in synthesize_blocks(band, sources):
-                    sums.append(sum_triples(band.columns, shares, *kept[block]))
+                    sums.append(sum_triples(band.columns, shares, weights, *kept[block]))
                     if cells and kept[block][0].size:
-                        products[block] = cells.products(block, band.columns)
+                        products[block] = cells.products(block, band.columns, weights)
             return np.sum(sums, axis=0), products
 
         bands = [b for b in split_into_bands(plan, count) if any(kept[i][0].size for i in b)]
         sums, products = zip(*thread_map(band_sums, bands, nthreads=nthreads), strict=True)
-        statistics = _centre(np.sum(sums, axis=0), len(filters))
+        statistics = _centre(np.sum(sums, axis=0), len(filters), sphere.table(polynomial_means))
         if cells:
-            noise = _noise_covariance(sphere.survey, windows)
-            statistics.arrays[PRODUCTS] = cells.multipoles(products, noise)[None, None]
+            multipoles = cells.multipoles(products, self.filters["products"])
+            statistics.arrays[PRODUCTS] = multipoles[None, None]
         return statistics
 
     def wavelet_maps(
@@ -139,19 +145,8 @@ class IsotropicBank(Bank):
         return {index: f"filter {index + 1} of {maps}" for index in spread_over(maps, count)}
 
 
-def _modes(survey: Survey) -> np.ndarray:
-    return (2 * np.arange(survey.lmax + 1) + 1) / (4 * np.pi)
-
-
-def _noise_covariance(survey: Survey, windows: np.ndarray) -> np.ndarray:
-    """Return the (maps, maps) covariance in a pixel from the noise that follows the pattern."""
-    return np.tensordot(
-        windows * _modes(survey) * survey.uneven_noise[0], windows, ((1, 2), (1, 2))
-    )
-
-
-def _centre(sums: np.ndarray, maps: int) -> Statistics:
-    """Turn the kernel's raw sums into moments about the mean."""
+def _centre(sums: np.ndarray, maps: int, polynomials: np.ndarray) -> Statistics:
+    """Turn the kernel's raw sums into moments about the mean, given the `polynomial_means`."""
     triples = all_triples(maps + 1)
     i, j, k = triples[np.lexsort((triples[:, 2], triples[:, 0], triples[:, 1]))].T
     total_weight = sums[:, len(triples) - 1, None]
@@ -164,17 +159,18 @@ def _centre(sums: np.ndarray, maps: int) -> Statistics:
     cubic -= mean[:, i] * second[:, j, k] + mean[:, j] * second[:, i, k]
     cubic -= mean[:, k] * second[:, i, j]
     variance = np.diagonal(second, axis1=1, axis2=2)[:, :maps] - mean**2
-    return moments(cubic, variance, sums[:, len(triples) :] / total_weight)
+    uniform = (polynomials[:, None] * mean[:, None]).reshape(len(sums), -1)
+    return moments(cubic, variance, sums[:, len(triples) :] / total_weight - uniform)
 
 
-def _linear_term(noise: np.ndarray) -> np.ndarray:
-    """Return the matrix that takes X to n_ij X_k + n_ik X_j + n_jk X_i.
+def _linear_term(products: np.ndarray) -> np.ndarray:
+    """Return the matrix that takes X to Σ_a n_ija X_ak + 2 permutations.
 
-    n is the `_noise_covariance`, and X_k is the mean of map k times the noise pattern.
+    n is `Patchwise.products`, and X_ak is the covariance of map k with T_a(depth) over the sky.
     """
-    triples = all_triples(len(noise))
-    matrix = np.zeros((len(triples), len(noise)))
+    triples, (maps, _, degree) = all_triples(len(products)), products.shape
+    matrix = np.zeros((len(triples), degree, maps))
     for turn in range(3):
         i, j, k = np.roll(triples, turn, axis=1).T
-        matrix[np.arange(len(triples)), k] += noise[i, j]
-    return matrix
+        matrix[np.arange(len(triples)), :, k] += products[i, j]
+    return matrix.reshape(len(triples), -1)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from fnlhpc.sky.channel import Channel
 from fnlhpc.sky.simulator import Simulator
-from fnlhpc.sky.survey import Channel, Survey
+from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.shapes import local
 from fnlhpc.wavelets.banks.matched import MatchedBank
 from tests.oracles import triangles as oracle

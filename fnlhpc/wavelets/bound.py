@@ -1,0 +1,56 @@
+"""The least error bar that a survey allows, and what its mask and lensing add to that."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fnlhpc.sky.survey import Survey
+from fnlhpc.theory.fisher import fisher_matrix
+from fnlhpc.theory.lensing import lensing_variance
+from fnlhpc.theory.shapes import Shape
+from fnlhpc.theory.triangles import SampledShapes
+from fnlhpc.wavelets.patch_modes import surviving_power
+
+
+def whitened(survey: Survey, shapes: Sequence[Shape], power: np.ndarray) -> list[Shape]:
+    """Return the shapes of a survey's unit variates, where its map has this `covariance`."""
+    return [shape.seen_through(survey.gain(power)) for shape in shapes]
+
+
+def patchwise_fisher(
+    survey: Survey, shapes: Sequence[Shape], *, others: Sequence[Shape] = ()
+) -> np.ndarray:
+    """Return `fisher_matrix` for a full sky, averaged over the depths of a survey's kept pixels."""
+    every = whitened(survey, [*shapes, *others], survey.covariance)
+    fisher = fisher_matrix(every[: len(shapes)], others=every[len(shapes) :])
+    if survey.depth is None:
+        return fisher
+    # A sample of triangles tells how depth changes it. The sample's own error is scaled out.
+    typical = _sampled_fisher(every)
+    mean = sum(
+        share * _sampled_fisher(whitened(survey, [*shapes, *others], power))
+        for _, share, power in survey.patches()
+    )
+    scale, own = np.sqrt(np.diag(mean) / np.diag(typical)), slice(len(shapes))
+    return np.asarray(mean)[own] + np.outer(scale[own], scale) * (fisher - typical[own])
+
+
+def mask_inflation(survey: Survey, shapes: Sequence[Shape]) -> np.ndarray:
+    """Return what fitting a monopole and a dipole under the mask multiplies each shape's σ by."""
+    whole = whitened(survey, shapes, survey.covariance)
+    surviving = np.sqrt(surviving_power(survey)).T[:, None] * np.eye(len(survey.fields))
+    left = [shape.seen_through(surviving) for shape in whole]
+    return np.sqrt(np.diag(_sampled_fisher(whole)) / np.diag(_sampled_fisher(left)))
+
+
+def lensing_inflation(
+    survey: Survey, shapes: Sequence[Shape], potential_cl: np.ndarray
+) -> np.ndarray:
+    """Return what lensing multiplies each shape's σ by."""
+    gain, cl = survey.gain(survey.covariance), survey.signal_cl[: survey.lmax + 1]
+    return np.sqrt(1 + lensing_variance(shapes, gain, cl, potential_cl))
+
+
+def _sampled_fisher(shapes: Sequence[Shape]) -> np.ndarray:
+    sample = SampledShapes(shapes)
+    return sample.values * sample.weights @ sample.values.T
