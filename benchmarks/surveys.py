@@ -16,7 +16,7 @@ import fnlhpc
 from fnlhpc.cluster.threads import limit_threads
 from tests import runs, settings
 
-FIRST_SEED = 100_000  # clear of the seeds that the tests use
+SEED, FIRST_SEED = 100, 100_000  # of runs and of skies, clear of those that the tests use
 COUNTS = {"gaussian": 600, "pairs": 150}
 SETTINGS: dict[str, Callable[[Path], Any]] = {
     name: partial(getattr(settings, name), 128)
@@ -29,14 +29,14 @@ SETTINGS: dict[str, Callable[[Path], Any]] = {
     "deep": partial(settings.deep, 256),
     "disc_of_10": lambda _: settings.disc(128, 0.1),
     "disc_of_3": lambda _: settings.disc(128, 0.03),
-    "lensed": lambda _: settings.lensed(512, 1400, fields="TE", fwhm_arcmin=4, noise_uk_arcmin=0.5),
+    "lensed": lambda _: settings.lensed(1024, 2800, "T", 1.0),
 }  # fmt: skip
 
 
 def row(name: str, folder: Path, skies: int, counts: dict[str, int]) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     config, make = SETTINGS[name](folder)
-    config = runs.changed(config, simulations=counts, analysis={"each_field": False})
+    config = runs.changed(config, seed=SEED, simulations=counts, analysis={"each_field": False})
     forecast, run = fnlhpc.forecast(config), runs.trained(config, folder / "run")
     found = settings.measured(run, make, range(FIRST_SEED, FIRST_SEED + skies))
     cells = [

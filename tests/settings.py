@@ -28,8 +28,13 @@ def scaled(nside, noise=1500, fwhm=30, **tables):
 def uneven(nside, variance, mask=None, **channel):
     """Return a survey whose (npix,) noise variance is this many times that of 1500 µK·arcmin."""
     level = np.sqrt(variance.mean())
-    config = scaled(nside, 1500 * level, sky={"mask": mask}, channel={"hits": 1 / variance} | channel)
-    return config, lambda seed: (sky := Sky(config, seed)).signal() + sky.noise() * variance**0.5 / level
+    config = scaled(
+        nside, 1500 * level, sky={"mask": mask}, channel={"hits": 1 / variance} | channel
+    )
+    return (
+        config,
+        lambda seed: (sky := Sky(config, seed)).signal() + sky.noise() * variance**0.5 / level,
+    )
 
 
 def shallow_half(nside, folder):
@@ -190,37 +195,31 @@ def alm_file(nside, folder):
 
 
 @cache
-def _unlensed_spectra(lmax, amplitude):
-    """Return TT, EE, BB, TE and φφ of `planck2018`, with this As."""
+def _unlensed_spectra(lmax, is_nonlinear):
+    """Return TT, EE, BB, TE and φφ of `planck2018`."""
     parameters = camb.set_params(
-        H0=67.36, ombh2=0.02237, omch2=0.12, tau=0.0544, mnu=0.06, As=amplitude, ns=0.9649,
-        lmax=max(lmax, 1000), lens_potential_accuracy=0,
+        H0=67.36, ombh2=0.02237, omch2=0.12, tau=0.0544, mnu=0.06, As=2.1e-9, ns=0.9649,
+        lmax=max(lmax, 600), lens_potential_accuracy=int(is_nonlinear),
     )  # fmt: skip
     results, options = camb.get_results(parameters), {"CMB_unit": "muK", "raw_cl": True}
     potential = results.get_lens_potential_cls(lmax, **options)[:, 0]
     return *results.get_unlensed_scalar_cls(lmax, **options).T, potential
 
 
-def lensed(nside, lmax, *, fields, fwhm_arcmin, noise_uk_arcmin, amplitude=2.1e-9):
-    """Return a full sky that lenspyx lenses. A larger `amplitude`, As, lenses it more."""
-    config = survey(nside, fwhm_arcmin, noise_uk_arcmin, sky={"mask": None, "lmax": lmax})
-    config["cosmology"] = {"preset": "planck2018", "As": amplitude}
-    config = runs.changed(config, channel={"pixel_window": False}, analysis={"fields": list(fields)})
-    last = 3 * nside - 1
-    grid, beam = ("gl", {"lmax": last}), hp.gauss_beam(np.radians(fwhm_arcmin / 60), last)
+def lensed(nside, lmax, field, noise_uk_arcmin):
+    """Return a full sky with no beam, which lenspyx lenses, and in which "T" or "E" is analysed."""
+    config = survey(nside, 0, noise_uk_arcmin, sky={"mask": None, "lmax": lmax})
+    config["cosmology"] = {"preset": "planck2018"}
+    config = runs.changed(config, channel={"pixel_window": False}, analysis={"fields": [field]})
 
     def make(seed):
-        tt, ee, _, te, potential = _unlensed_spectra(last, amplitude)
-        rng, l = np.random.default_rng([seed, 5]), np.arange(last + 1)
-        alm, slope = [gaussian_alm(rng, tt)], te / np.where(tt > 0, tt, 1)
-        if "E" in fields:
-            alm.append(hp.almxfl(alm[0], slope) + gaussian_alm(rng, ee - slope * te))
-        deflection = gaussian_alm(rng, l * (l + 1) * potential)
-        maps = lenspyx.alm2lenmap(alm if "E" in fields else alm[0], deflection, grid, 1e-5, nthreads=1)
-        maps, geometry = np.atleast_2d(maps), lenspyx.get_geom(grid)
-        alm = [geometry.adjoint_synthesis(maps[:1], 0, last, last, 1)[0]]
-        alm += list(geometry.adjoint_synthesis(maps[1:], 2, last, last, 1)) if "E" in fields else []
-        sky = np.atleast_2d(hp.alm2map([hp.almxfl(row, beam) for row in alm], nside))
+        tt, ee, _, te, potential = _unlensed_spectra(3 * nside - 1, lmax > 2000)
+        rng, l = np.random.default_rng([seed, 5]), np.arange(tt.size)
+        alm, slope = gaussian_alm(rng, tt), te / np.where(tt > 0, tt, 1)
+        if field == "E":
+            alm = [alm, hp.almxfl(alm, slope) + gaussian_alm(rng, ee - slope * te)]
+        deflection, grid = gaussian_alm(rng, l * (l + 1) * potential), ("healpix", {"nside": nside})
+        sky = np.atleast_2d(lenspyx.alm2lenmap(alm, deflection, grid, 1e-6, nthreads=1))
         noise = noise_uk_arcmin / hp.nside2resol(nside, arcmin=True) * np.sqrt([[1], [2], [2]])
         return np.squeeze(sky + noise[: len(sky)] * rng.normal(size=sky.shape))
 
@@ -294,5 +293,7 @@ def random_survey(seed, nside):
     parts = [several_channels(nside, [each])[0] for each in channels]
     deep_half = channels[0][1] <= np.median(channels[0][1])
     parts.append(several_channels(nside, channels[:1], deep_half)[0])
-    parts[-1]["channel"][0]["noise_uk_arcmin"] = 128 / nside * np.mean(channels[0][1][deep_half] ** 2) ** 0.5
+    parts[-1]["channel"][0]["noise_uk_arcmin"] = (
+        128 / nside * np.mean(channels[0][1][deep_half] ** 2) ** 0.5
+    )
     return several_channels(nside, channels)[0], parts

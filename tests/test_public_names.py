@@ -41,5 +41,5 @@ def test_dir_and_help_show_the_api():
     assert {"run", "load", "forecast", "figures", "Result", "InputError"} <= set(dir(fnlhpc))
     text = pydoc.render_doc(fnlhpc, renderer=pydoc.plaintext)
     assert "run(config, out, *, threads=None)" in text
-    assert "estimate(self, sky, *, unit=None" in text
+    assert "estimate(self, sky, *, channels=False" in text
     assert "Draw each estimator's intervals" in pydoc.render_doc(fnlhpc.figures)

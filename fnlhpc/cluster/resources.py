@@ -18,12 +18,15 @@ from fnlhpc.wavelets.banks import bank_class, bank_fields
 GAUSSIAN_SKY_S = 0.14  # up to its masked map's a_lm
 LOCAL_PART_S, OTHER_PART_S = 0.17, 0.8  # a part's a_lm, for each field
 PART_BANK_FACTOR = 1.5
+WIENER_STEP_S, LENSING_S = 0.1, 0.6  # for each row of a map
+LENSED_FROM_LMAX = 1900  # about where set-up will find that lensing matters
 SETUP_S = 60.0
 # Whatever the resolution, and besides the networks themselves.
 TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row
 BASE_BYTES = 0.25e9
 SHARED_BYTES_PER_PIXEL = 50
 THREAD_BYTES_PER_MAP_PIXEL = 12.5
+LENSING_MAPS = 6  # the memory of lensing, in such maps
 TRAINING_BYTES_PER_VALUE = 8
 STATISTICS_COPIES = 3
 
@@ -73,12 +76,18 @@ def estimate_resources(config: Config) -> Resources:
     ]
     scale, banks_s = files.nside / 512 * (files.lmax / 1024) ** 2, sum(s for _, s in sizes)
     map_s = GAUSSIAN_SKY_S * rows_of_a_map
-    sky_s = scale * (map_s * len(config.channel) + banks_s)
+    map_s *= len(config.channel) + 1 if config.coadds_by_multipole else 1
+    banks_s += WIENER_STEP_S * rows_of_a_map * (analysis.wiener_steps or 0)
+    may_lens = config.cosmology.lensed and files.lmax >= LENSED_FROM_LMAX
+    is_lensed = may_lens if table.lensing is None else table.lensing
+    maps_s = map_s if config.coadds_by_multipole else map_s * len(config.channel)
+    sky_s = scale * (maps_s + banks_s + is_lensed * LENSING_S * rows_of_a_map)
     parts_s = sum(LOCAL_PART_S if name == "local" else OTHER_PART_S for name in analysis.shapes)
     pair_s = sky_s + scale * (
         parts_s * len(config.observed_fields) + parts * (map_s + PART_BANK_FACTOR * banks_s)
     )
 
+    channel_maps = config.coadds_by_multipole * len(config.channel) // 2
     statistics = [math.comb(maps + 2, 3) for maps, _ in sizes]
     rows = max(table.gaussian, training_pairs) * config.network.values_per_pair
     unseen = table.test_gaussian + table.test_pairs or (skies + pairs) // FOLDS
@@ -91,7 +100,7 @@ def estimate_resources(config: Config) -> Resources:
     return Resources(
         pixels=12 * files.nside**2,
         fields=len(config.observed_fields),
-        maps=rows_of_a_map * (1 + parts),
+        maps=max(rows_of_a_map * (1 + parts + channel_maps), is_lensed * LENSING_MAPS),
         chunks=len(plan_chunks({"gaussian": skies, "pair": pairs})),
         setup_s=SETUP_S * max(scale, 1),
         simulation_s=skies * sky_s + pairs * pair_s,

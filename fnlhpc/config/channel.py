@@ -24,7 +24,7 @@ NOISES = (*_WHITE, "half_difference", "noise_spectrum")
 _PATTERNS = ("hits", "scan")
 _TRANSFERS = ("transfer",)
 # The keys that say how to read each file, which is the last of its group.
-_DESCRIBING = {
+DESCRIBING = {
     "beam": ("beam_table", "beam_column", "beam_form"),
     "transfer": ("transfer_table", "transfer_column", "transfer_form"),
     "noise_spectrum": tuple(
@@ -32,15 +32,15 @@ _DESCRIBING = {
     ),
 }
 _NEEDS = {
-    "hits": ("noise_uk_arcmin", "sigma0"),
-    "scan": ("noise_uk_arcmin",),
+    "hits": ("noise_uk_arcmin", "sigma0", "half_difference"),
+    "scan": ("noise_uk_arcmin", "half_difference"),
     "noise_knee": _WHITE,
     "noise_alpha": ("noise_knee",),
     "noise_fwhm_arcmin": _WHITE,
     "transfer": ("transfer_form",),
     "sigma0": ("map", "hits"),
     "column": ("map",),
-    **{key: (file,) for file, keys in _DESCRIBING.items() for key in keys},
+    **{key: (file,) for file, keys in DESCRIBING.items() for key in keys},
 }
 
 
@@ -128,7 +128,7 @@ class ChannelTable(Table):
         own, replaced = self.polarisation, dict[str, Any]()
         for group in (_BEAMS, NOISES, _PATTERNS, _TRANSFERS):
             if own.keys() & group:
-                described = _DESCRIBING.get(group[-1], ())
+                described = DESCRIBING.get(group[-1], ())
                 replaced |= dict.fromkeys([*group, *described])
         if self.sigma0 and not self.hits and "noise_uk_arcmin" in own:
             replaced["hits"] = self.map  # its N_OBS
@@ -141,7 +141,7 @@ class ChannelTable(Table):
     def file_and_keys(self, key: str) -> tuple[Path, dict[str, Any]]:
         """Return the file of a curve, such as "beam", and the keys that say how to read it."""
         return getattr(self, key), {
-            name.rpartition("_")[2]: getattr(self, name) for name in _DESCRIBING[key]
+            name.rpartition("_")[2]: getattr(self, name) for name in DESCRIBING[key]
         }
 
     @model_validator(mode="after")

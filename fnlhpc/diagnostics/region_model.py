@@ -5,12 +5,14 @@ from ducc0.healpix import Healpix_Base
 from numpy.polynomial.legendre import legval
 
 from fnlhpc.diagnostics.power import PowerModel
+from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.simulation import implied_shape
 from fnlhpc.wavelets.setup import Setup
 
 CAUSES = ("noise", "gain", "beam")
 # The discs that are sought, by radius in degrees, with the nside of their centres. 0 is one cell.
 _DISCS = {0: 8, 11: 8, 25: 4, 50: 2}
+_SAMPLED_PIXELS = 200_000
 _QUADRUPOLE_NSIDE = 4
 _QUADRUPOLE_TRIALS = 30  # how many of its axes are as good as independent
 
@@ -52,7 +54,9 @@ class RegionModel:
         squeezed = shape(large[:, None], small, small) * (2 * small >= large[:, None])
         coupling = bound / 2 * squeezed * (2 * small + 1) / (4 * np.pi)
         density = (2 * large + 1) / (4 * np.pi) * coupling.sum(axis=1) ** 2
-        kernel = legval(centres @ centres.T, density) * np.outer(self.area, self.area)
+        kernel = legval(centres @ centres.T, density) * np.outer(
+            *[self.area * _weights(survey, cell_nside)] * 2
+        )
         self.kernel = kernel.astype(np.float32)
 
         l, is_used = np.arange(power.signal.size), gain[:, 0, 0] != 0
@@ -61,6 +65,20 @@ class RegionModel:
         relative = spectra[:, small[is_used]] / survey.weighting_covariance[is_used, 0, 0]
         weighed = relative @ weights / weights.sum()
         self.signatures = power.roughness(spectra, measures) / weighed[:, None]
+
+
+def _weights(survey: Survey, cell_nside: int) -> np.ndarray:
+    """Return how much the estimator heeds a change in each cell's power: less if it is shallow."""
+    if (power := survey.relative_power()).size == 1:
+        return np.ones(1)
+    pixels = np.flatnonzero(survey.mask)
+    pixels = pixels[:: pixels.size // _SAMPLED_PIXELS | 1]
+    cells = (
+        Healpix_Base(survey.nside, "RING").ring2nest(pixels) // (survey.nside // cell_nside) ** 2
+    )
+    weights, size = 1 / power[pixels], 12 * cell_nside**2
+    means = np.bincount(cells, weights**2, size) / np.bincount(cells, minlength=size).clip(min=1)
+    return means / np.mean(weights**2)
 
 
 def _centres(nside: int) -> np.ndarray:

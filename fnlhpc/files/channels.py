@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fnlhpc.config import units
-from fnlhpc.config.channel import NOISES, ChannelTable
+from fnlhpc.config.channel import DESCRIBING, NOISES, ChannelTable
 from fnlhpc.errors import InputError
 from fnlhpc.files import car
 from fnlhpc.files.grid import to_ring
@@ -56,7 +56,7 @@ class ChannelFiles:
     @property
     def noise_factor(self) -> float:
         """The noise power over what the keys give. By default Q and U have twice I's."""
-        has_own = not self._own.keys().isdisjoint(NOISES)
+        has_own = not self._own.keys().isdisjoint([*NOISES, *DESCRIBING["noise_spectrum"]])
         return 1.0 if self.field == "T" or has_own or self._stokes_variances else 2.0
 
     @property
@@ -101,7 +101,10 @@ class ChannelFiles:
         if noise_uk is None:
             variance, spectrum, window = self._declared_noise(nside, lmin, mask)
         else:
-            variance, spectrum, window = measure_half_difference(noise_uk, mask, nside)
+            pattern = _relative_variance(self, nside, mask) if table.hits or table.scan else None
+            variance, spectrum, window = measure_half_difference(
+                noise_uk, mask, pattern, is_resampled=self.is_resampled
+            )
         if beam[lmax] < _FAINTEST_NOISELESS_BEAM and spectrum is None and not variance.any():
             raise InputError(
                 f"{self.key}: the beam falls to {beam[lmax]:.1g} at lmax = {lmax}, and with no "
@@ -112,7 +115,7 @@ class ChannelFiles:
         level = table.noise_uk_arcmin or np.median(variance) + coloured
         name = table.name or f"{beam[nside]:.3g} {level:.3g}"
         spectrum, window = (None if each is None else each[None] for each in (spectrum, window))
-        return Channel(name, beam[None], variance[None], spectrum, window)
+        return Channel(name, beam[None], variance[None], spectrum, window, self.is_resampled)
 
     def _declared_noise(
         self, nside: int, lmin: int, mask: np.ndarray
@@ -233,9 +236,8 @@ def join_fields(fields: list[Channel]) -> Channel:
         return None if all(each is None for each in curves) else np.concatenate(rows)
 
     spectrum = joined([c.noise_spectrum_uk2 for c in fields], 0)
-    return Channel(
-        fields[0].name, beam, variance, spectrum, joined([c.noise_window for c in fields], 1)
-    )
+    window = joined([c.noise_window for c in fields], 1)
+    return Channel(fields[0].name, beam, variance, spectrum, window, fields[0].is_resampled)
 
 
 def _variance_unit(files: ChannelFiles, column: str, label: str) -> str:
@@ -296,10 +298,17 @@ def _bring_down_spectrum(
     return np.array([level * 12 * nside**2 / (4 * np.pi)]), rest
 
 
+def _relative_variance(files: ChannelFiles, nside: int, mask: np.ndarray) -> np.ndarray:
+    """Return 1 / hits in each pixel, or one value if there is neither a file of them nor a scan."""
+    if files.pattern:
+        return _pattern_variance(files, files.pattern, nside, mask)[0]
+    return 1 / ecliptic_hits(nside) if files.table.scan else np.ones(1)
+
+
 def _white_variance_uk2(files: ChannelFiles, nside: int, mask: np.ndarray) -> np.ndarray:
     table = files.table
     if files.pattern is None:
-        variance = 1 / ecliptic_hits(nside) if table.scan else np.ones(1)
+        variance = _relative_variance(files, nside, mask)
     else:
         variance, unit = _pattern_variance(files, files.pattern, nside, mask)
         if unit is not None:

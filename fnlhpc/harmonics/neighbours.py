@@ -6,8 +6,8 @@ import numpy as np
 from ducc0.healpix import Healpix_Base
 
 _BLOCK_PIXELS = 1 << 18
-# A pixel, and its neighbours in ducc0's order, in which the even ones share a side with it.
-_STENCIL = np.array([4, 2, 1, 2, 1, 2, 1, 2, 1], np.float32)
+# Neighbours are in ducc0's order, in which the even ones share a side with the pixel.
+_STENCIL = np.array([2, 1, 2, 1, 2, 1, 2, 1], np.float32) / 16
 _MOST_PASSES = 6
 _SAMPLE = 20_000
 _SMOOTH = 0.01  # a pass that changes no more than this share is not worth making
@@ -18,13 +18,10 @@ def local_mean(values: np.ndarray, mask: np.ndarray, *, radius: float) -> np.nda
 
     `radius` is roughly the kernel's dispersion in radians, and is at least 0.7 pixel.
     """
-    grid = Healpix_Base(math.isqrt(mask.size // 12), "RING")
     kept = np.flatnonzero(mask)
 
     def averaged(pixels: np.ndarray) -> np.ndarray:
-        around = np.column_stack([pixels, grid.neighbors(pixels)])
-        weights = _STENCIL * (mask[around] & (around >= 0))
-        return np.einsum("pn,pn->p", weights, values[around]) / weights.sum(axis=1)
+        return values[pixels] / 4 + values[neighbourhoods(pixels, mask)] @ _STENCIL
 
     sample = kept[:: kept.size // _SAMPLE | 1]
     if np.all(np.abs(averaged(sample) - values[sample]) <= _SMOOTH * values[sample]):
@@ -36,3 +33,9 @@ def local_mean(values: np.ndarray, mask: np.ndarray, *, radius: float) -> np.nda
             result[pixels] = averaged(pixels)
         values = result
     return values
+
+
+def neighbourhoods(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return each RING pixel's (pixels, 8) neighbours. It stands in for a masked or absent one."""
+    around = Healpix_Base(math.isqrt(mask.size // 12), "RING").neighbors(pixels)
+    return np.where((around >= 0) & mask[around], around, pixels[:, None])

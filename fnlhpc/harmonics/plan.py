@@ -55,13 +55,16 @@ def healpix_plan(nside: int, lmax: int) -> TransformPlan:
     return _plan(recursion, length, staggered, weight, has_equator=True)
 
 
-def squaring_plan(lmax: int) -> TransformPlan:
-    """Return the Gauss–Legendre plan on which a product of two fields does not alias up to lmax."""
+def gauss_legendre_plan(lmax: int, factors: int) -> TransformPlan:
+    """Return the plan that integrates a product of this many fields of degree lmax exactly.
+
+    Two serve to analyse a map, and three to analyse the square of one.
+    """
     from ducc0.misc import GL_thetas, GL_weights
 
-    pairs = (3 * lmax + 5) // 4  # 2 × pairs rings integrate three band-limited factors exactly
+    pairs = (factors * lmax + 5) // 4
     recursion = _recursion(GL_thetas(2 * pairs)[:pairs], lmax)
-    group_lengths = [_fast_length(3 * m + 1) for m in recursion.m_limit]
+    group_lengths = [_fast_length(factors * m + 1) for m in recursion.m_limit]
     length = np.repeat(group_lengths, load_kernel("legendre").GROUP_RINGS)[:pairs]
     weight = GL_weights(2 * pairs, 1)[:pairs] / length
     return _plan(recursion, length, np.zeros(pairs, bool), weight, has_equator=False)

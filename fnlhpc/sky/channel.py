@@ -24,6 +24,8 @@ class Channel:
         N_l of the coloured noise, where the white noise has its mean over the kept pixels.
     noise_window : (fields, 3 nside) ndarray or None
         What smoothing multiplies the noise's a_lm by.
+    is_resampled : bool
+        Whether its map reached the grid by a transform. No noise is then confined to a pixel.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Channel:
     noise_variance_uk2: np.ndarray
     noise_spectrum_uk2: np.ndarray | None = None
     noise_window: np.ndarray | None = None
+    is_resampled: bool = False
 
     @property
     def is_white(self) -> bool:
@@ -41,9 +44,8 @@ class Channel:
         """Return the channel of some places on the field axis."""
         arrays = self.noise_spectrum_uk2, self.noise_window
         spectrum, window = (None if each is None else each[fields] for each in arrays)
-        return Channel(
-            self.name, self.beam[fields], self.noise_variance_uk2[fields], spectrum, window
-        )
+        variance = self.noise_variance_uk2[fields]
+        return Channel(self.name, self.beam[fields], variance, spectrum, window, self.is_resampled)
 
     def noise_cl(self, mask: np.ndarray) -> np.ndarray:
         """Return the (fields, 3 nside) N_l in µK², averaged over the pixels of an (npix,) mask."""

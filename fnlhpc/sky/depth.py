@@ -6,7 +6,7 @@ polynomials give them anywhere, and a few levels give any mean over the sky.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -57,11 +57,6 @@ class Depth:
         return np.tensordot(
             np.maximum(1 - np.abs(GRID - depth) / (GRID[1] + 1), 0), self.noise_cl, 1
         )
-
-    def only(self, fields: slice, lmax: int) -> "Depth":
-        """Return it for some places on the field axis, up to lmax."""
-        noise, sensitivity = (a[..., fields, : lmax + 1] for a in (self.noise_cl, self.sensitivity))
-        return replace(self, noise_cl=noise, sensitivity=sensitivity)
 
     @cached_property
     def levels(self) -> list[tuple[float, float]]:

@@ -1,12 +1,15 @@
 """Gravitational lensing of a sky's a_lm, by ducc0's transform to arbitrary points."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from ducc0 import fft, misc, sht
+from ducc0 import misc, sht
 
-from fnlhpc.harmonics.alm import alm_lmax
-from fnlhpc.sky.gaussian import filter_alm
+from fnlhpc.harmonics.alm import alm_lmax, multipoles, orders, resize
+from fnlhpc.harmonics.plan import gauss_legendre_plan
+from fnlhpc.harmonics.stokes import to_maps
+from fnlhpc.harmonics.transforms import analysis
 
 # Most deflection comes from L below this, so it moves power by no more than this in l.
 REACH = 256
@@ -29,46 +32,64 @@ class Lensing:
     potential_cl: np.ndarray
 
 
-def lens(alm: np.ndarray, *, potential: np.ndarray, lmax: int, nthreads: int = 1) -> np.ndarray:
-    """Return the lensed T, or T, E and B, up to lmax, of (rows, n) a_lm and an (n,) potential."""
-    from_lmax, l = alm_lmax(alm), np.arange(alm_lmax(potential) + 1)
-    reach = max(lmax, from_lmax)
-    rings, around = reach + 1, fft.good_size(2 * reach + 1, True)
-    grid = {"geometry": "GL", "nthreads": nthreads}
-    deflection = sht.synthesis_2d(
-        alm=filter_alm(potential, np.sqrt(l * (l + 1.0)))[None],
-        lmax=l[-1],
-        spin=1,
-        mode="GRAD_ONLY",
-        ntheta=rings,
-        nphi=around,
-        **grid,
-    )
-    # Each point's colatitude and longitude before deflection, and the turn of its axes.
-    source = misc.get_deflected_angles(
-        theta=misc.GL_thetas(rings),
-        phi0=np.zeros(rings),
-        nphi=np.full(rings, around, np.uint64),
-        ringstart=np.arange(rings, dtype=np.uint64) * np.uint64(around),
-        deflect=deflection.reshape(2, -1).T.astype(float),
-        calc_rotation=len(alm) > 1,
-        nthreads=nthreads,
-    )
-    lensed = []
-    for spin, rows in ((0, alm[:1]), (2, alm[1:]))[: len(alm)]:
-        values = sht.synthesis_general(
-            alm=rows,
-            lmax=from_lmax,
-            spin=spin,
+class Lens:
+    """Deflects skies whose potential and a_lm end by `lmax`. Threads may share it."""
+
+    def __init__(self, lmax: int) -> None:
+        self._plan = plan = gauss_legendre_plan(lmax, 2)
+        north = plan.lengths[:, 0][plan.lengths[:, 0] > 0]
+        self._lengths = lengths = np.concatenate([north, north[::-1]])
+        self._weights = (misc.GL_weights(lengths.size, 1) / lengths).astype(np.float32)
+        self._rings = {
+            "theta": misc.GL_thetas(lengths.size),
+            "phi0": np.zeros(lengths.size),
+            "nphi": lengths.astype(np.uint64),
+            "ringstart": (np.cumsum(lengths) - lengths).astype(np.uint64),
+        }
+
+    def __call__(
+        self, alm: np.ndarray, *, potential: np.ndarray, lmax: int, nthreads: int = 1
+    ) -> np.ndarray:
+        """Return the lensed T, or T, E and B, up to lmax, of (rows, n) a_lm and a potential's."""
+        # Each point's colatitude and longitude before deflection, and the turn of its axes.
+        source = misc.get_deflected_angles(
+            deflect=self._gradient(potential, nthreads),
+            calc_rotation=len(alm) > 1,
+            nthreads=nthreads,
+            **self._rings,
+        )
+        at_source = partial(
+            sht.synthesis_general,
+            lmax=alm_lmax(alm),
             loc=source[:, :2],
             epsilon=_ACCURACY,
-            mode="GRAD_ONLY" if spin and len(rows) == 1 else "STANDARD",
             nthreads=nthreads,
         )
-        if spin:
-            turned = values[0] + np.complex64(1j) * values[1]
-            misc.lensing_rotate(turned, source[:, 2].astype(np.float32), spin, nthreads)
-            values = np.array([turned.real, turned.imag])
-        maps = values.reshape(-1, rings, around)
-        lensed.append(sht.analysis_2d(map=maps, lmax=lmax, spin=spin, **grid))
-    return np.concatenate(lensed)
+        (temperature,) = at_source(alm=alm[:1], spin=0)
+        lensed = resize(analysis(self._plan, temperature, nthreads=nthreads), lmax)[None]
+        if len(alm) == 1:
+            return lensed
+        q, u = at_source(alm=alm[1:], spin=2, mode="GRAD_ONLY" if len(alm) == 2 else "STANDARD")
+        turned = (q + np.complex64(1j) * u) * self._weights.repeat(self._lengths)
+        misc.lensing_rotate(turned, source[:, 2].astype(np.float32), 2, nthreads)
+        maps = turned.view(np.float32).reshape(-1, 2).T
+        polarised = sht.adjoint_synthesis(
+            map=maps, lmax=lmax, spin=2, nthreads=nthreads, **self._rings
+        )
+        return np.concatenate([lensed, polarised])
+
+    def _gradient(self, potential: np.ndarray, nthreads: int) -> np.ndarray:
+        """Return the (points, 2) deflection in radians, along the colatitude and the longitude.
+
+        Times sin θ both are scalar fields, whose transforms cost a quarter of one with spin 1.
+        """
+        lmax = self._plan.lmax
+        alm, l, m = resize(potential, lmax), multipoles(lmax).astype(np.float32), orders(lmax)
+        alm = alm * (l < lmax)
+        step = np.sqrt((l - m) * (l + m) / np.abs(4 * l * l - 1), dtype=np.float32)
+        southward = (l - 1) * step * np.roll(alm, 1) - (l + 2) * np.roll(step * alm, -1)
+        sine = np.sin(self._rings["theta"]).repeat(self._lengths)
+        gradient = np.empty((sine.size, 2))
+        for column, each in zip(gradient.T, (southward, 1j * m * alm), strict=True):
+            np.divide(to_maps(self._plan, each[None], "T", nthreads=nthreads)[0], sine, out=column)
+        return gradient

@@ -25,6 +25,10 @@ class Observer:
         self._survey, self._plan, self._seed = survey, plan, seed
         self._weights = survey.coadd_weights()
         self._sigma_uk = [np.sqrt(channel.noise_variance_uk2) for channel in survey.channels]
+        self._spectra = [
+            channel.noise_cl(survey.mask) if channel.is_resampled else channel.noise_spectrum_uk2
+            for channel in survey.channels
+        ]
         self._modulations = [
             None if channel.is_white else np.sqrt(channel.pattern(survey.mask))
             for channel in survey.channels
@@ -82,24 +86,24 @@ class Observer:
         """Return a channel's noise as a_lm plus pixels. Either may be absent."""
         survey, size = self._survey, self._plan.lmax + 1
         channel, place = survey.channels[number], survey.fields.index(field)
-        spectra, sigma = channel.noise_spectrum_uk2, self._sigma_uk[number][place]
+        spectra, sigma = self._spectra[number], self._sigma_uk[number][place]
         harmonic = pixels = None
         if spectra is not None and spectra[place].any():
             harmonic = np.array([draw_alm(rng, spectra[place, :size]) for _ in range(ROWS[field])])
-        if sigma.size > 1 or sigma.any():
+        if sigma.any() and not channel.is_resampled:
             pixels = rng.standard_normal((ROWS[field], survey.npix), np.float32)
             pixels *= sigma
         modulation = self._modulations[number]
-        if harmonic is not None and modulation is not None and sigma.size > 1:
-            pixels += modulation[place] * to_maps(self._plan, harmonic, field, nthreads=nthreads)
-            harmonic = None
-        if channel.noise_window is None or np.all(channel.noise_window[place] == 1):
+        if harmonic is not None and modulation is not None and sigma.size > 1 and sigma.any():
+            coloured = modulation[place] * to_maps(self._plan, harmonic, field, nthreads=nthreads)
+            harmonic, pixels = None, coloured if pixels is None else coloured + pixels
+        window = channel.noise_window
+        if window is None or channel.is_resampled or np.all(window[place] == 1):
             return harmonic, pixels
         if pixels is not None:
             white = to_alm(self._plan, pixels, nthreads=nthreads)
             harmonic = white if harmonic is None else harmonic + white
-        window = channel.noise_window[place, :size]
-        return None if harmonic is None else filter_alm(harmonic, window), None
+        return None if harmonic is None else filter_alm(harmonic, window[place, :size]), None
 
     def _synthesis(
         self, field: str, seen: list[tuple[np.ndarray, np.ndarray]], nthreads: int

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from fnlhpc.harmonics.alm import alm_lmax, multipoles, resize
-from fnlhpc.harmonics.plan import TransformPlan, healpix_plan, squaring_plan
+from fnlhpc.harmonics.plan import TransformPlan, gauss_legendre_plan, healpix_plan
 from fnlhpc.harmonics.transforms import analysis, quadratic
 from fnlhpc.sky.gaussian import draw_alm, filter_alm
-from fnlhpc.sky.lensing import lens
+from fnlhpc.sky.lensing import Lens
 from fnlhpc.sky.observer import Observer
 from fnlhpc.sky.realisation import Kind, Realisation
 from fnlhpc.sky.streams import stream
@@ -79,7 +79,7 @@ class Simulator:
         if lensing := self.survey.lensing:
             rng = stream(self.seed, f"{kind.name} potential", index)
             deflect = partial(
-                lens, potential=draw_alm(rng, lensing.potential_cl), nthreads=nthreads
+                self._lens, potential=draw_alm(rng, lensing.potential_cl), nthreads=nthreads
             )
             gaussian = deflect(gaussian, lmax=self.plan.lmax)
             parts = {name: deflect(alm, lmax=self.survey.lmax) for name, alm in parts.items()}
@@ -130,7 +130,12 @@ class Simulator:
 
     @cached_property
     def _squaring_plan(self) -> TransformPlan:
-        return squaring_plan(self.survey.lmax)
+        return gauss_legendre_plan(self.survey.lmax, 3)
+
+    @cached_property
+    def _lens(self) -> Lens:
+        assert self.survey.lensing is not None
+        return Lens(len(self.survey.lensing.potential_cl) - 1)
 
     def _draw(self, kind: Kind, index: int) -> np.ndarray:
         """The temperature has a stream of its own, so runs with and without E share it."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from fnlhpc.errors import InputError
 from fnlhpc.harmonics.alm import mode_density
 from fnlhpc.sky.channel import Channel, kept_mean, relative
 from fnlhpc.sky.combination import Combination, design_combination, pixels_suffice
-from fnlhpc.sky.depth import Depth, NoiseTerm, measure_depth
+from fnlhpc.sky.depth import GRID, Depth, NoiseTerm, measure_depth
+from fnlhpc.sky.jumps import jump_noise
 from fnlhpc.sky.lensing import Lensing
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.theory.whitening import whitening
@@ -55,8 +57,8 @@ class Survey:
         The values of an apodised mask, which weigh the statistics. Zero where it is not kept.
     combinations : tuple of Combination
         For each field, how the channels combine at each multipole. Empty if they add as pixels.
-    depth : Depth or None
-        How its noise varies, if the statistics are weighted for that.
+    depths : dict of Depth
+        The `depth` of its fields together, and of each alone, under their letters.
     wiener_steps : int or None
         The steps towards C⁻¹ d that a map takes before its dipole is fitted anew; None for neither.
     lensing : Lensing or None
@@ -77,7 +79,7 @@ class Survey:
     signal_bb: np.ndarray | None = None
     taper: np.ndarray | None = None
     combinations: tuple[Combination, ...] = ()
-    depth: Depth | None = None
+    depths: dict[str, Depth] = field(default_factory=dict)
     wiener_steps: int | None = None
     lensing: Lensing | None = None
 
@@ -174,7 +176,6 @@ class Survey:
             fields=self.fields[own],
             ranges=None,
             taper=None if self.taper is None else self.taper[own],
-            depth=self.depth and self.depth.only(own, lmax),
         )
 
     def coadd_weights(self) -> list[np.ndarray]:
@@ -276,15 +277,29 @@ class Survey:
         for channel, gain, weight in self._contributions():
             yield gain**2 * channel.noise_cl(self.mask), weight**2 * channel.pattern(self.mask)
 
-    def with_depth(self) -> "Survey":
-        """Return the survey with its `depth` measured, which needs its `signal_cl`."""
-        signal = np.einsum("lff->fl", self.covariance_with(0 * self.noise_cl)) * self._is_used.T
-        return replace(
-            self,
-            depth=measure_depth(
-                self.noise_terms, signal, self.mask, is_smoothed=not self.wiener_steps
-            ),
+    def with_depths(self) -> "Survey":
+        """Return the survey with its `depths` measured, which needs its `signal_cl`."""
+        depths = {
+            fields: self.only(fields)._depth() for fields in sorted({self.fields, *self.fields})
+        }
+        return replace(self, depths={fields: each for fields, each in depths.items() if each})
+
+    def _depth(self) -> Depth | None:
+        signal = np.einsum("lff->fl", self.covariance_with(0 * self.noise_cl))
+        small_scales = signal[:, self.lmax // 2 :].mean(axis=1)
+        jumps = (jump_noise(channel, self.mask, small_scales) for channel in self.channels)
+        bridged = [(np.ones_like(signal), each) for each in jumps if each is not None]
+        return measure_depth(
+            lambda: chain(self.noise_terms(), bridged),
+            signal * self._is_used.T,
+            self.mask,
+            is_smoothed=not self.wiener_steps,  # which treat each pixel by its own noise
         )
+
+    @property
+    def depth(self) -> Depth | None:
+        """How the noise of its fields varies, if it does and the statistics are weighted for it."""
+        return self.depths.get(self.fields)
 
     def covariance_with(self, noise_cl: np.ndarray) -> np.ndarray:
         """Return the (lmax + 1, fields, fields) power b_l C_l b_l + N_l in µK².
@@ -308,6 +323,15 @@ class Survey:
         if (depth := self.depth) is None:
             return [(0.0, 1.0, self.covariance)]
         return [(t, share, self.covariance_with(depth.noise_at(t))) for t, share in depth.levels]
+
+    def relative_power(self) -> np.ndarray:
+        """Return the map's (npix or 1,) power on the scales that matter, over the typical."""
+        if (depth := self.depth) is None or not depth.sensitivity.any():
+            return np.ones(1, np.float32)
+        typical = np.einsum("lff->fl", self.covariance).clip(min=1e-300)
+        change = (depth.noise_cl - depth.noise_at(depth.typical)) / typical
+        levels = 1 + np.sum(depth.sensitivity * change, axis=(1, 2)) / depth.sensitivity.sum()
+        return np.interp(depth.pattern, GRID, levels).astype(np.float32)
 
     def floored(self, covariance: np.ndarray) -> np.ndarray:
         """Return a power with the floor for leakage, as filters and weights assume it.

@@ -139,6 +139,7 @@ def _setup(old: Tree, fingerprint: dict[str, str]) -> Tree:
         "pixel_window": sky["pixel_window"],
         "channels": channels,
         "combinations": {},
+        "depths": {},
     }
     if "simulations.noise_maps" in fingerprint:  # their spectrum was kept only by band
         band = np.searchsorted(bands["edges"][1:-1], np.arange(design["lmax"] + 1), side="right")

@@ -37,7 +37,9 @@ def _names(unchanged: str, **renamed: str) -> dict[str, str]:
 _SURVEY = _names(
     "nside masks signal_cl signal_bb frame taper wiener_steps", pixel_window="has_pixel_window"
 )
-_CHANNEL = _names("name beam noise_variance_uk2 noise_spectrum_uk2 noise_window")
+_CHANNEL = _names(
+    "name beam noise_variance_uk2 noise_spectrum_uk2 noise_window", resampled="is_resampled"
+)
 _COMBINATION = _names("gains regions")
 _DEPTH = _names("pattern shares noise_cl degree typical deep sensitivity")
 _LENSING = _names("unlensed_cl potential_cl")
@@ -95,7 +97,7 @@ def setup_tree(setup: Setup, fingerprint: Mapping[str, str]) -> Tree:
             "channels": [_stored(channel, _CHANNEL) for channel in survey.channels],
             "measured_noise": noise and {"spectrum_uk2": noise[0], "variance": noise[1]},
             "combinations": [_stored(each, _COMBINATION) for each in survey.combinations],
-            "depth": survey.depth and _stored(survey.depth, _DEPTH),
+            "depths": {fields: _stored(each, _DEPTH) for fields, each in survey.depths.items()},
             "lensing": survey.lensing and _stored(survey.lensing, _LENSING),
         },
         "fisher": setup.fisher,
@@ -118,7 +120,7 @@ def to_setup(tree: Tree) -> Setup:
         combinations=tuple(
             Combination(**_loaded(each, _COMBINATION)) for each in listed(own["combinations"])
         ),
-        depth=own.get("depth") and Depth(**_loaded(own["depth"], _DEPTH)),
+        depths={fields: Depth(**_loaded(each, _DEPTH)) for fields, each in own["depths"].items()},
         lensing=own.get("lensing") and Lensing(**_loaded(own["lensing"], _LENSING)),
         fields="".join(tree["fields"]),
         ranges=np.column_stack([own["lmin"], own["lmax"]]),

@@ -70,7 +70,6 @@ def compute_transfer(
     dense = np.diff(data.q, prepend=0) * results.tau0 < _DENSE_STEP
     # CAMB leaves g zero where k is too high for l, which spares most of a long run's grid.
     used = dense & (data.q <= data.q[g_uk.any(axis=(0, 1))].max())
-    results.calc_power_spectra()
     options = {"lmax": lmax_spectra, "CMB_unit": "muK", "raw_cl": True}
     lensed, matrix = results.get_lensed_scalar_cls(**options), _SPECTRA[:n_fields, :n_fields]
     potential = results.get_lens_potential_cls(**options)
@@ -108,7 +107,9 @@ def _run_camb(cosmology: Cosmology, lmax: int, *, nonlinear_lensing: bool) -> ca
             As=cosmology.As, ns=cosmology.ns, pivot_scalar=cosmology.pivot
         )
         parameters.set_for_lmax(lmax, lens_potential_accuracy=int(nonlinear_lensing))
-        return camb.get_transfer_functions(parameters)
+        results = camb.get_transfer_functions(parameters)
+        results.calc_power_spectra()
+        return results
     except (camb.CAMBError, camb.CAMBValueError) as error:
         raise InputError(
             f"[cosmology]: CAMB cannot compute {cosmology}: {' '.join(str(error).split())}. "

@@ -20,9 +20,9 @@ _SAMPLED_PIXELS = 200_000
 _RUNS_IN_A_CELL = 2  # along a ring. A run of pixels counts wholly in the cell of its middle one
 
 
-def beside_holes(depth: np.ndarray) -> np.ndarray:
-    """Return depths moved to leave room for `HOLE`, where masked pixels are summed too."""
-    return 0.75 * depth - 0.25
+def series_variable(survey: Survey, depth: np.ndarray) -> np.ndarray:
+    """Return the depths of kept pixels, moved to leave room for `HOLE` if holes are summed too."""
+    return 0.75 * depth - 0.25 if survey.sums_over_holes else depth
 
 
 def series_degree(survey: Survey) -> int:
@@ -61,12 +61,11 @@ def polynomial_means(sphere: MaskedSphere) -> np.ndarray:
 def cell_weights(survey: Survey, depth_weights: np.ndarray) -> np.ndarray:
     """Return the (maps, cells) means of Chebyshev series in the depth, in each RING cell.
 
-    A cell with no kept pixel takes the mean of them all.
+    A cell with no pixel that is summed takes the mean of them all.
     """
-    assert survey.depth is not None
-    pixels = np.flatnonzero(survey.mask)
+    pixels = np.flatnonzero(survey.sum_weights)
     pixels = pixels[:: pixels.size // _SAMPLED_PIXELS | 1]
-    weights = chebval(survey.depth.pattern[pixels], depth_weights.T)
+    weights = chebval(_depth(survey)[pixels], depth_weights.T)
     cells = _cells_of(pixels, survey.nside)
     sums = [np.bincount(cells, each, _CELLS) + 1e-6 * each.mean() for each in weights]
     return sums / (np.bincount(cells, minlength=_CELLS) + 1e-6)
@@ -136,7 +135,9 @@ def _depth(survey: Survey) -> np.ndarray:
     linear term from simulations.
     """
     if survey.sums_over_holes:
-        kept = beside_holes(survey.depth.pattern if survey.depth else np.zeros(1, np.float32))
+        kept = series_variable(
+            survey, survey.depth.pattern if survey.depth else np.zeros(1, np.float32)
+        )
         return np.where(survey.mask, kept, np.float32(HOLE))
     return survey.depth.pattern if survey.depth else survey.uneven_noise[1][0]
 

@@ -28,7 +28,7 @@ _MASK_STEPS, _MOST_STEPS = 6, 24
 
 def steps_needed(survey: Survey, fields: str) -> int | None:
     """Return `Survey.wiener_steps` for some of the fields of a survey that has its `depth`."""
-    if survey.only(fields).f_sky == 1 and survey.depth is None:
+    if survey.only(fields).f_sky == 1 and survey.only(fields).depth is None:
         return None
     holes, noise, contrast = np.transpose([_leaks(survey.only(field)) for field in fields])
     is_patch, steps = survey.only(fields).f_sky < _PATCH_F_SKY, [0]

@@ -30,7 +30,7 @@ _SKIES_AT_A_TIME = 64
 def last_multipole(survey: Survey) -> int:
     """Return the last multipole of a survey's term, or 0 where the closed form is the whole."""
     is_uneven = any(channel.noise_variance_uk2.shape[1] > 1 for channel in survey.channels)
-    is_needed = survey.f_sky < 1 or survey.depth is not None
+    is_needed = survey.f_sky < 1 or bool(survey.depths)
     is_needed |= "E" in survey.fields and bool(is_uneven or survey.measured_noise)
     return min(_LMAX, int(survey.limits[:, 1].min())) if is_needed and survey.lmin <= _LMAX else 0
 
@@ -47,7 +47,7 @@ class LinearTerm:
             if (products := gaussian.arrays.get(f"{name}/{PRODUCTS}")) is None:
                 continue
             products = products.reshape(len(products), -1, 2 * alm_size(lmax))
-            if survey.depth and not survey.wiener_steps:
+            if survey.only(bank.fields).depth:
                 self._weighing[bank] = _weighing(survey.only(bank.fields), bank, lmax)
             large = gaussian.of(name).arrays[LARGE_SCALES][: len(products), 0]
             self._banks[name], self._means[name] = bank, products.mean(axis=0)

@@ -1,8 +1,8 @@
 """What theory expects of an isotropic bank on a survey of uneven depth.
 
 Each patch is taken to be a full sky at its own depth. Each map is weighted by the inverse of its
-local variance, so that large scales use the whole sky, and small ones its deep part. Where Wiener
-steps have done that already, the weights are equal.
+local variance, so that large scales use the whole sky, and small ones its deep part. After Wiener
+steps, the weights do only what those have left undone.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from fnlhpc.sky.depth import GRID
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.cubic import all_triples, statistic_covariance, statistic_means
 from fnlhpc.theory.shapes import Shape
-from fnlhpc.wavelets.columns import HOLE, beside_holes, series_degree
+from fnlhpc.wavelets.columns import HOLE, series_degree, series_variable
 from fnlhpc.wavelets.wiener import LocalWiener
 
 # A series must stay tame where there are few pixels, so every depth counts for at least this.
@@ -39,28 +39,43 @@ class Patchwise:
         self._survey, self._windows, depth = survey, windows, survey.depth
         self._wiener = LocalWiener(survey) if survey.wiener_steps and depth else None
         self._share = survey.f_sky if survey.sums_over_holes else 1.0
-        degree = series_degree(survey)
-        self.weights = np.eye(1, degree + 1).repeat(len(windows), axis=0)
-        depths, shares = (GRID, depth.shares) if depth else (np.zeros(1), np.ones(1))
-        powers = [
-            survey.covariance_with(n) for n in (depth.noise_cl if depth else [survey.noise_cl])
-        ]
-        local = [(self._local(t), power) for t, power in zip(depths, powers, strict=True)]
-        variance = np.array([np.diag(_products(w, survey.floored(power))) for w, power in local]).T
-        if depth and not self._wiener:
-            typical = np.diag(_products(windows, survey.weighting_covariance))
-            self.weights = _series(typical[:, None] / variance, depths, shares, degree)
-        weights = chebval(depths, self.weights.T)
-        self.variance = self._share * (weights**2 * variance) @ shares
+        depths, self._shares = (GRID, depth.shares) if depth else (np.zeros(1), np.ones(1))
+        self._places = series_variable(survey, depths)
+        local = [self._local(each) for each in depths]
+        powers = list(map(survey.covariance_with, depth.noise_cl if depth else [survey.noise_cl]))
+        variance = np.transpose(
+            [
+                np.diag(_products(w, survey.floored(power), w))
+                for w, power in zip(local, powers, strict=True)
+            ]
+        )
 
-        products = np.stack([_products(*each) for each in local], -1) * weights * weights[:, None]
-        if survey.sums_over_holes:
-            products = np.pad(products, ((0, 0), (0, 0), (0, 1)))
-            depths, shares = np.append(beside_holes(depths), HOLE), np.append(shares, 1)
-        self.products = _series(products, depths, shares, degree)[..., 1:]
-        if not (depth or survey.sums_over_holes):  # the noise pattern stands in for the depth
-            noise: np.ndarray = survey.uneven_noise[0] + np.zeros(survey.noise_cl.shape)
-            self.products = _products(windows, noise.T[:, None] * np.eye(len(noise)))[..., None]
+        self.weights = np.eye(1, series_degree(survey) + 1).repeat(len(windows), axis=0)
+        if depth:
+            # The multiple of each map that is nearest to what C⁻¹ would make of it.
+            wanted = [np.diag(_products(w, survey.weighting_covariance, windows)) for w in local]
+            best = np.transpose(wanted) / variance.clip(min=1e-300)
+            # Where the steps leave next to nothing, a real map still has what spills in.
+            best = best.clip(0, 1) if self._wiener else best
+            typical = np.diag(_products(windows, survey.weighting_covariance, windows))
+            counts = (variance / typical[:, None]).clip(min=1)
+            self.weights = np.array(
+                [self._series(*each, in_holes=1) for each in zip(best, counts, strict=True)]
+            )
+        weights = chebval(self._places, self.weights.T)
+        self.variance = self._share * (weights**2 * variance) @ self._shares
+
+        if depth or survey.sums_over_holes:
+            products = np.stack(
+                [_products(w, c, w) for w, c in zip(local, powers, strict=True)], -1
+            )
+            self.products = self._series(products * weights * weights[:, None], 1, in_holes=0)[
+                ..., 1:
+            ]
+        else:  # the noise pattern stands in for the depth
+            noise = survey.uneven_noise[0].T[:, None] * np.eye(len(survey.fields))
+            spectra = np.broadcast_to(noise, survey.covariance.shape)
+            self.products = _products(windows, spectra, windows)[..., None]
 
     def moments(self, shapes: Sequence[Shape]) -> tuple[np.ndarray, np.ndarray]:
         """Return the (shapes, statistics) means of the third moments, and their covariance."""
@@ -68,7 +83,8 @@ class Patchwise:
         beam = survey.beam[:, : survey.lmax + 1]
         means, covariance, own = np.zeros(1), np.zeros(1), None
         for depth, share, power in survey.patches():
-            windows, weight = self._local(depth), chebval(depth, self.weights.T)[triples].prod(1)
+            windows, place = self._local(depth), series_variable(survey, np.array(depth))
+            weight = chebval(place, self.weights.T)[triples].prod(axis=1)
             if own is None or self._wiener:
                 own = statistic_means(shapes, windows * beam)
             means = means + share * weight * own
@@ -83,14 +99,20 @@ class Patchwise:
             return self._windows
         return np.einsum("nfl,lfg->ngl", self._windows, self._wiener.transfer(depth))
 
+    def _series(self, values: np.ndarray, counts: np.ndarray | int, *, in_holes: int) -> np.ndarray:
+        """Return the (..., degree + 1) Chebyshev coefficients that fit (..., depths) values.
 
-def _products(windows: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-    """Return the (maps, maps) covariance in a pixel, for (lmax + 1, fields, fields) power."""
-    dense = np.einsum("ifl,lfg->igl", windows * mode_density(len(spectra) - 1), spectra)
-    return np.tensordot(dense, windows, ((1, 2), (1, 2)))
+        `counts` is how much an error matters at each depth.
+        """
+        places, root = self._places, np.sqrt((self._shares + _LEAST_SHARE) * counts)
+        if self._survey.sums_over_holes:
+            places, root = np.append(places, HOLE), np.append(root, 1)
+            values = np.concatenate([values, np.full_like(values[..., :1], in_holes)], axis=-1)
+        basis = chebvander(places, series_degree(self._survey))
+        return values * root @ np.linalg.pinv(root[:, None] * basis).T
 
 
-def _series(values: np.ndarray, depths: np.ndarray, shares: np.ndarray, degree: int) -> np.ndarray:
-    """Return the (..., degree + 1) Chebyshev coefficients that fit (..., depths) values."""
-    root = np.sqrt(shares + _LEAST_SHARE)
-    return values * root @ np.linalg.pinv(root[:, None] * chebvander(depths, degree)).T
+def _products(first: np.ndarray, spectra: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return two sets of windows' (maps, maps) covariance in a pixel of a map with this power."""
+    dense = np.einsum("ifl,lfg->igl", first * mode_density(len(spectra) - 1), spectra)
+    return np.tensordot(dense, second, ((1, 2), (1, 2)))

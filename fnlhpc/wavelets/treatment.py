@@ -18,10 +18,10 @@ _MOST_RESPONSE = 5.0
 
 
 def with_weights(survey: Survey, fields: str, wiener_steps: int | None) -> Survey:
-    """Return a survey with its depth, and with these steps or else those that its `fields` need."""
+    """Return a survey with its depths, and with these steps or else those that its `fields` need."""
     if wiener_steps is not None:
-        return replace(survey, wiener_steps=wiener_steps).with_depth()
-    smoothed = survey.with_depth()
+        return replace(survey, wiener_steps=wiener_steps).with_depths()
+    smoothed = survey.with_depths()
     steps = steps_needed(smoothed, fields)
     return with_weights(survey, fields, steps) if steps else replace(smoothed, wiener_steps=steps)
 

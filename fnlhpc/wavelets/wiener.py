@@ -66,8 +66,12 @@ class LocalWiener:
         if depth:
             typical = survey.weighting_covariance
             self.to_typical[2:] = typical[2:] @ np.linalg.pinv(power[2:], hermitian=True)
-            excess = np.sum(depth.sensitivity * (depth.noise_cl - noise), axis=-1)
-            self.trust = self.white / (self.white + excess.clip(min=0))
+            # The steps take the excess to be white. A geometric mean is not swayed by a red tail.
+            logs = np.log((depth.noise_cl - noise).clip(min=1e-300))
+            excess = np.exp(np.sum(depth.sensitivity * logs, axis=-1)) * depth.sensitivity.any(
+                axis=1
+            )
+            self.trust = self.white / (self.white + excess)
 
     def transfer(self, depth: float) -> np.ndarray:
         """Return the (lmax + 1, fields, fields) filter that the steps amount to at one depth."""
@@ -86,10 +90,11 @@ class WienerFilter:
     def __init__(self, sphere: MaskedSphere) -> None:
         self._sphere, survey = sphere, sphere.survey
         self._local = local = LocalWiener(survey)
-        self._trust, self._inpainting = survey.masks, None
+        # Theory's linear term knows one mask, so a pixel that any field lacks is a hole in all.
+        self._trust, self._inpainting = np.broadcast_to(survey.mask, survey.masks.shape), None
         if survey.depth:
             trust = [np.interp(survey.depth.pattern, GRID, each) for each in local.trust.T]
-            self._trust = np.array(trust, np.float32) * survey.masks
+            self._trust = np.array(trust, np.float32) * survey.mask
         self._is_trusted = self._trust > 1 / MOST_CONTRAST
         self._has_new_holes = bool(survey.wiener_steps and np.any(self._is_trusted != survey.masks))
         if self._has_new_holes and "T" in survey.fields:

@@ -65,14 +65,14 @@ def test_point_sources_are_fitted_jointly(small_run, tmp_path):
     assert "needs a map" in results["estimators"]["hw/nn"]["shifts"]["point_sources"]["reason"]
     skies, rng = fnlhpc.MockSkies(runs.SMALL), np.random.default_rng(1)
     beam, amplitudes = run.setup.survey.beam[0], []
-    for seed in range(30):
+    for seed in range(45):
         gaussian, nongaussian = skies.pair(seed=seed)
         rest = 500 * nongaussian + source_map(rng, BISPECTRUM_UK3, beam)
         # Negating the Gaussian part keeps f_NL, and cancels the terms that are odd in it.
         found = [run.estimate(rest + s * gaussian, unit="uK", lensing_isw=False) for s in (1, -1)]
         fits = [result["estimators"]["hw/nn"]["shifts"]["point_sources"] for result in found]
         amplitudes.append(np.mean([fit["amplitude_uk3"] for fit in fits]))
-    error = np.std(amplitudes, ddof=1) / np.sqrt(30)
+    error = np.std(amplitudes, ddof=1) / np.sqrt(len(amplitudes))
     assert abs(np.mean(amplitudes) - BISPECTRUM_UK3) < 2.5 * error < 0.15 * BISPECTRUM_UK3
 
 

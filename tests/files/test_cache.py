@@ -25,7 +25,7 @@ def computed(monkeypatch, tmp_path):
             for name in ("local", "point_sources")
         }
         theories.append(
-            Theory(*rng.normal(size=(2, lmax_spectra + 1, 1, 1)), shapes, rng.normal(size=9))
+            Theory(*rng.normal(size=(2, lmax_spectra + 1, 1, 1)), shapes, *rng.normal(size=(2, 9)))
         )
         return theories[-1]
 

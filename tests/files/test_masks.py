@@ -21,7 +21,7 @@ def read(tmp_path):
     [
         MASK,
         *(MASK.astype(dtype) for dtype in ("u1", "i2", "i8", "f4", "f8")),
-        np.where(MASK, 0.95, 0.85),
+        np.where(MASK, 0.95, 0.45),
         np.where(MASK, 1, np.nan),
         np.where(MASK, 1, hp.UNSEEN),
         {"TEMPERATURE": np.zeros(NPIX), "N_OBS": 1.0 * MASK},

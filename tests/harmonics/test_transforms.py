@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fnlhpc.harmonics.alm import cross_spectrum
-from fnlhpc.harmonics.plan import healpix_plan, squaring_plan
+from fnlhpc.harmonics.plan import gauss_legendre_plan, healpix_plan
 from fnlhpc.harmonics.transforms import analysis, quadratic, synthesis
 from fnlhpc.sky.gaussian import draw_alm
 from tests.oracles import isotropic_wavelet as oracle
@@ -85,7 +85,9 @@ def test_quadratic_matches_squaring_on_a_fine_grid(instruction_set, lmax, inputs
     shares = rng.normal(size=before.shape)
     components, before = [alm, 2 * alm], np.stack([before - 2 * shares, shares], axis=1)
     after = np.stack([after, -after], axis=1)
-    result = quadratic(squaring_plan(lmax), np.array(components), before, inner, outer, after)
+    result = quadratic(
+        gauss_legendre_plan(lmax, 3), np.array(components), before, inner, outer, after
+    )
     assert relative_error(result, np.array([truth, -truth])) < 5e-5
 
 

@@ -69,7 +69,7 @@ def test_an_interval_on_a_patch_without_large_scales_is_a_few_sigma_wide(tmp_pat
 
 
 def test_an_open_end_is_stated_in_every_output(tmp_path):
-    config = survey(8, 480, 1000, sky={"mask": disc(tmp_path, 8, 0.06)}, analysis=EVERY_WAVELET)
+    config = survey(8, 480, 1000, sky={"mask": disc(tmp_path, 8, 0.05)}, analysis=EVERY_WAVELET)
     hp.write_map(tmp_path / "sky.fits", Sky(config, 0).observed(), column_units="uK")
     path = runs.write(runs.changed(config, channel={"map": "sky.fits"}), tmp_path / "run.toml")
     printed = runs.command("run", path, "--out", tmp_path / "run").stdout

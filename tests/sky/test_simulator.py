@@ -12,6 +12,7 @@ from fnlhpc.sky.streams import stream
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.cosmology import PRESETS
 from fnlhpc.theory.simulation import local_factors
+from fnlhpc.wavelets.coadd import coadd
 from tests.oracles import isotropic_wavelet as oracle
 
 NSIDE, LMAX, NPIX = 32, 95, 12 * 32**2
@@ -76,7 +77,7 @@ def test_channels_are_co_added_by_inverse_variance(variances):
     truth = (maps[0] / variances[0] + maps[1] / variances[1]) / precision
     np.testing.assert_allclose(simulator.observe(alm[None])[0], truth, atol=2e-3)
     np.testing.assert_allclose(
-        simulator.survey.coadd([sky[None] for sky in maps])[0], truth, atol=2e-3
+        coadd(simulator.survey, [sky[None] for sky in maps])[0], truth, atol=2e-3
     )
     noise = [simulator.observe(None, ("test", i)) for i in range(10)]
     assert_unit_variance(np.array(noise) * np.sqrt(precision))
