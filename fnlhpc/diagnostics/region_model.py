@@ -5,6 +5,7 @@ from ducc0.healpix import Healpix_Base
 from numpy.polynomial.legendre import legval
 
 from fnlhpc.diagnostics.power import PowerModel
+from fnlhpc.sky.depth import GRID
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.simulation import implied_shape
 from fnlhpc.wavelets.setup import Setup
@@ -69,14 +70,17 @@ class RegionModel:
 
 def _weights(survey: Survey, cell_nside: int) -> np.ndarray:
     """Return how much the estimator heeds a change in each cell's power: less if it is shallow."""
-    if (power := survey.relative_power()).size == 1:
+    if (depth := survey.depth) is None:
         return np.ones(1)
+    typical = survey.weighting_covariance[:, 0, 0].clip(min=1e-300)
+    change = (depth.noise_cl - depth.noise_at(depth.typical))[:, 0] / typical
+    power = 1 + change @ depth.sensitivity[0]
     pixels = np.flatnonzero(survey.mask)
     pixels = pixels[:: pixels.size // _SAMPLED_PIXELS | 1]
     cells = (
         Healpix_Base(survey.nside, "RING").ring2nest(pixels) // (survey.nside // cell_nside) ** 2
     )
-    weights, size = 1 / power[pixels], 12 * cell_nside**2
+    weights, size = 1 / np.interp(depth.pattern[pixels], GRID, power), 12 * cell_nside**2
     means = np.bincount(cells, weights**2, size) / np.bincount(cells, minlength=size).clip(min=1)
     return means / np.mean(weights**2)
 

@@ -82,6 +82,7 @@ def resampled(
         for own, image, mask in zip(rest, images, masks, strict=True):
             own[rows] = np.where(mask[pixels], image[rows] - own[rows], 0)
     alm += pixell.curvedsky.map2alm(rest, lmax=lmax, spin=spins, nthread=1)
+    alm[0, 0] += monopole * np.sqrt(4 * np.pi)
     return to_maps(plan, alm, "TE"[: len(spins)])
 
 

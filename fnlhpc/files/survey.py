@@ -10,11 +10,13 @@ import numpy as np
 from fnlhpc.config.schema import MAX_NSIDE, MIN_NSIDE, Config, GeneratedMask
 from fnlhpc.errors import InputError
 from fnlhpc.files.cache import cached_theory
-from fnlhpc.files.channels import ChannelFiles, join_fields
+from fnlhpc.files.channel_model import join_fields, load_channel
+from fnlhpc.files.channels import ChannelFiles
 from fnlhpc.files.maps import read_header
 from fnlhpc.files.masks import MIN_F_SKY, read_mask
+from fnlhpc.files.observed import read_half_difference
 from fnlhpc.files.simulations import OwnSimulator
-from fnlhpc.files.sky import read_half_difference, require_multipoles, require_resolution
+from fnlhpc.files.sky import require_multipoles, require_resolution
 from fnlhpc.sky.channel import Channel
 from fnlhpc.sky.cuts import latitudes_deg
 from fnlhpc.sky.simulator import design_factors
@@ -23,7 +25,7 @@ from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.shapes import NONLOCAL, Shape
 from fnlhpc.wavelets.measured_noise import measure_noise
 from fnlhpc.wavelets.sphere import MaskedSphere
-from fnlhpc.wavelets.treatment import needs_lensing, with_lensing, with_weights
+from fnlhpc.wavelets.treatment import needs_lensing, with_combinations, with_lensing, with_weights
 
 
 class SurveyFiles:
@@ -92,7 +94,7 @@ class SurveyFiles:
             replace(c, name=f"{c.name} {names[:i].count(c.name)}") for i, c in enumerate(loaded)
         )
         survey = replace(survey, channels=tuple(channels))
-        return survey.with_combinations() if self.config.coadds_by_multipole else survey
+        return with_combinations(survey) if self.config.coadds_by_multipole else survey
 
     def simulator(self, measured: Sequence[str] = ()) -> tuple[OwnSimulator, dict[str, Shape]]:
         """Return the simulator of the whole survey, and all the shapes that theory knows.
@@ -143,7 +145,7 @@ class SurveyFiles:
         loaded = []
         for files, mask in zip(fields, survey.masks, strict=True):
             own = filled[survey.rows(files.field)] if files.table.half_difference else None
-            loaded.append(files.load(self.nside, *self.limits[files.field], mask, own))
+            loaded.append(load_channel(files, self.nside, *self.limits[files.field], mask, own))
         return join_fields(loaded)
 
     def _mask(self, field: str) -> np.ndarray:

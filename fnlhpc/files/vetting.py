@@ -12,8 +12,8 @@ from fnlhpc.diagnostics.repeats import find_repeat
 from fnlhpc.diagnostics.scales import signal_mismatch
 from fnlhpc.diagnostics.verdict import SIGNIFICANT, TOLERANCE
 from fnlhpc.errors import InputError
+from fnlhpc.files.observed import read_each_channel
 from fnlhpc.files.simulations import OwnSimulator, simulation_files
-from fnlhpc.files.sky import read_each_channel
 from fnlhpc.sky.realisation import GAUSSIAN, PAIR, Realisation
 from fnlhpc.sky.streams import stream
 from fnlhpc.theory.cubic import least_squares

@@ -15,7 +15,8 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import NO_RESPONSE
 from fnlhpc.estimators.estimator import METHODS, Estimator
 from fnlhpc.estimators.joint import judge_difference
-from fnlhpc.files.sky import ObservedMap, read_map, read_set
+from fnlhpc.files.observed import read_map, read_set
+from fnlhpc.files.sky import ObservedMap
 from fnlhpc.files.vetting import doubt_own_files
 from fnlhpc.result import Result, by_field
 from fnlhpc.store.run import Run

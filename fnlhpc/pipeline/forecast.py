@@ -7,7 +7,7 @@ import numpy as np
 
 from fnlhpc.config.arguments import Configuration, checked
 from fnlhpc.files.arrays import Arrays
-from fnlhpc.files.sky import read_channels, read_template
+from fnlhpc.files.observed import read_channels, read_template
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.result import Result
 from fnlhpc.theory.cubic import least_squares

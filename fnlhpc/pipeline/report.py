@@ -8,7 +8,8 @@ from fnlhpc.config.load import dump_config
 from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.errors import InputError
 from fnlhpc.estimators.architecture import learning_curve
-from fnlhpc.files.sky import ObservedMap, read_template
+from fnlhpc.files.observed import read_template
+from fnlhpc.files.sky import ObservedMap
 from fnlhpc.pipeline.estimate import measure
 from fnlhpc.progress import announce
 from fnlhpc.result import verdicts_of

@@ -6,8 +6,9 @@ from fnlhpc.config.lensing import subtracts_lensing
 from fnlhpc.diagnostics import preflight
 from fnlhpc.diagnostics.checks import MismatchError
 from fnlhpc.estimators.requirements import require_enough
+from fnlhpc.files.observed import read_channels, read_template
 from fnlhpc.files.simulations import OwnSimulator, simulation_files
-from fnlhpc.files.sky import ObservedMap, read_channels, read_template
+from fnlhpc.files.sky import ObservedMap
 from fnlhpc.files.vetting import doubt_own_files, refuse_negated_u, refuse_wrong_response
 from fnlhpc.progress import announce
 from fnlhpc.store import migration, schema

@@ -10,7 +10,7 @@ from fnlhpc.errors import InputError
 from fnlhpc.estimators.calibration import NO_RESPONSE, NoResponseError
 from fnlhpc.estimators.estimator import Method
 from fnlhpc.files.digests import file_digests
-from fnlhpc.files.sky import read_template
+from fnlhpc.files.observed import read_template
 from fnlhpc.pipeline.estimate import describe, measure
 from fnlhpc.progress import Progress
 from fnlhpc.result import Result

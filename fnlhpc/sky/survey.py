@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
 from fnlhpc.errors import InputError
 from fnlhpc.harmonics.alm import mode_density
 from fnlhpc.sky.channel import Channel, kept_mean, relative
-from fnlhpc.sky.combination import Combination, design_combination, pixels_suffice
-from fnlhpc.sky.depth import GRID, Depth, NoiseTerm, measure_depth
-from fnlhpc.sky.jumps import jump_noise
+from fnlhpc.sky.combination import Combination
+from fnlhpc.sky.depth import Depth, NoiseTerm
 from fnlhpc.sky.lensing import Lensing
 from fnlhpc.theory.shapes import Shape
 from fnlhpc.theory.whitening import whitening
@@ -191,16 +189,6 @@ class Survey:
         weights = np.divide(quietest, variances, out=np.ones_like(variances), where=variances > 0)
         return list((weights / weights.sum(axis=0)).astype(np.float32))
 
-    def with_combinations(self) -> "Survey":
-        """Return the survey with its channels combined at each multipole, where that gains."""
-        if len(self.channels) < 2 or pixels_suffice(self.channels, self.mask, self.lmax):
-            return self
-        each = (
-            design_combination([c.only(slice(f, f + 1)) for c in self.channels], mask, self.lmax)
-            for f, mask in enumerate(self.masks)
-        )
-        return replace(self, combinations=tuple(each))
-
     def _contributions(self) -> Iterator[tuple[Channel, np.ndarray, np.ndarray]]:
         """Yield terms that sum to the map: a channel, its gain in l, and its weight in a pixel."""
         if not self.combinations:
@@ -277,25 +265,6 @@ class Survey:
         for channel, gain, weight in self._contributions():
             yield gain**2 * channel.noise_cl(self.mask), weight**2 * channel.pattern(self.mask)
 
-    def with_depths(self) -> "Survey":
-        """Return the survey with its `depths` measured, which needs its `signal_cl`."""
-        depths = {
-            fields: self.only(fields)._depth() for fields in sorted({self.fields, *self.fields})
-        }
-        return replace(self, depths={fields: each for fields, each in depths.items() if each})
-
-    def _depth(self) -> Depth | None:
-        signal = np.einsum("lff->fl", self.covariance_with(0 * self.noise_cl))
-        small_scales = signal[:, self.lmax // 2 :].mean(axis=1)
-        jumps = (jump_noise(channel, self.mask, small_scales) for channel in self.channels)
-        bridged = [(np.ones_like(signal), each) for each in jumps if each is not None]
-        return measure_depth(
-            lambda: chain(self.noise_terms(), bridged),
-            signal * self._is_used.T,
-            self.mask,
-            is_smoothed=not self.wiener_steps,  # which treat each pixel by its own noise
-        )
-
     @property
     def depth(self) -> Depth | None:
         """How the noise of its fields varies, if it does and the statistics are weighted for it."""
@@ -324,15 +293,6 @@ class Survey:
             return [(0.0, 1.0, self.covariance)]
         return [(t, share, self.covariance_with(depth.noise_at(t))) for t, share in depth.levels]
 
-    def relative_power(self) -> np.ndarray:
-        """Return the map's (npix or 1,) power on the scales that matter, over the typical."""
-        if (depth := self.depth) is None or not depth.sensitivity.any():
-            return np.ones(1, np.float32)
-        typical = np.einsum("lff->fl", self.covariance).clip(min=1e-300)
-        change = (depth.noise_cl - depth.noise_at(depth.typical)) / typical
-        levels = 1 + np.sum(depth.sensitivity * change, axis=(1, 2)) / depth.sensitivity.sum()
-        return np.interp(depth.pattern, GRID, levels).astype(np.float32)
-
     def floored(self, covariance: np.ndarray) -> np.ndarray:
         """Return a power with the floor for leakage, as filters and weights assume it.
 
@@ -351,7 +311,8 @@ class Survey:
         return self.floored(self.covariance)
 
     @property
-    def _is_used(self) -> np.ndarray:
+    def is_used(self) -> np.ndarray:
+        """The (lmax + 1, fields) multipoles that are analysed."""
         l = np.arange(self.lmax + 1)[:, None]
         return (self.limits[:, 0] <= l) & (l <= self.limits[:, 1])
 
@@ -363,7 +324,7 @@ class Survey:
         covariance : (lmax + 1, fields, fields) ndarray
             `covariance` for the bound, or `weighting_covariance` for filters and weights.
         """
-        is_used = self._is_used
+        is_used = self.is_used
         return whitening(covariance * is_used[:, None] * is_used[:, :, None], lmin=self.lmin)
 
     def gain(self, covariance: np.ndarray) -> np.ndarray:

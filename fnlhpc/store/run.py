@@ -20,8 +20,9 @@ from fnlhpc.estimators.estimator import Estimator, Method
 from fnlhpc.estimators.joint import joint_fit
 from fnlhpc.estimators.own_maps import lend_to_pairs, mean_moments
 from fnlhpc.files.fingerprint import fingerprint
+from fnlhpc.files.observed import read_channels
 from fnlhpc.files.simulations import OwnSimulator
-from fnlhpc.files.sky import ObservedMap, read_channels
+from fnlhpc.files.sky import ObservedMap
 from fnlhpc.files.survey import SurveyFiles
 from fnlhpc.files.vetting import refuse_misleading_files
 from fnlhpc.result import Result

@@ -39,7 +39,8 @@ class Patchwise:
         self._survey, self._windows, depth = survey, windows, survey.depth
         self._wiener = LocalWiener(survey) if survey.wiener_steps and depth else None
         self._share = survey.f_sky if survey.sums_over_holes else 1.0
-        depths, self._shares = (GRID, depth.shares) if depth else (np.zeros(1), np.ones(1))
+        depths = GRID if depth else np.zeros(1)
+        self._shares: np.ndarray = depth.shares if depth else np.ones(1)
         self._places = series_variable(survey, depths)
         local = [self._local(each) for each in depths]
         powers = list(map(survey.covariance_with, depth.noise_cl if depth else [survey.noise_cl]))

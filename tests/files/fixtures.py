@@ -7,7 +7,7 @@ import numpy as np
 from astropy.io import fits
 
 from fnlhpc.config.load import load_config
-from fnlhpc.files.sky import read_channels, read_template
+from fnlhpc.files.observed import read_channels, read_template
 from fnlhpc.files.survey import SurveyFiles
 
 NSIDE = 16

@@ -27,10 +27,14 @@ CONFIG = {
 }
 
 
+def design_for(config):
+    simulator, shapes = SurveyFiles(load_config(config)).simulator()
+    return simulator, design(simulator, shapes, {"matched": {"filters": None}}, "TE")
+
+
 @pytest.fixture(scope="module")
 def designed():
-    simulator, shapes = SurveyFiles(load_config(CONFIG)).simulator()
-    return simulator, design(simulator, shapes, {"matched": {"filters": None}}, "TE")
+    return design_for(CONFIG)
 
 
 def first_skies(simulator, setup, count):
@@ -40,8 +44,9 @@ def first_skies(simulator, setup, count):
     )
 
 
-def test_the_term_is_the_sum_over_cells_that_healpy_gives(designed, instruction_set):
-    simulator, setup = designed
+def test_the_term_is_the_sum_over_cells_that_healpy_gives(instruction_set):
+    equal = CONFIG | {"analysis": CONFIG["analysis"] | {"weights": "equal"}}
+    simulator, setup = design_for(equal)
     survey, bank, sphere = setup.survey, setup.banks["matched"], MaskedSphere(setup.survey)
     windows, kept = bank.filters["windows"], survey.mask
 
