@@ -284,12 +284,12 @@ def random_survey(seed, nside):
     """Return two channels with random beams and depths, and the surveys that use only a part."""
     rng = np.random.default_rng([seed, 6])
 
-    def noise():
+    def noise(lowest):
         cosine = cosine_from(nside, rng.uniform(0, 360), np.degrees(np.arcsin(rng.uniform(-1, 1))))
         shape = np.tanh((cosine - rng.uniform(-0.5, 0.5)) / 10 ** rng.uniform(-2, 0))
-        return 10 ** rng.uniform(2.6, 3.4) * 10 ** (rng.uniform(0, 1) * (1 + shape))
+        return 10 ** rng.uniform(lowest, 3.4) * 10 ** (rng.uniform(0, 1) * (1 + shape))
 
-    channels = [(30.0, noise()), (rng.uniform(30, 200), noise())]
+    channels = [(30.0, noise(2.6)), (rng.uniform(30, 200), noise(1))]
     parts = [several_channels(nside, [each])[0] for each in channels]
     deep_half = channels[0][1] <= np.median(channels[0][1])
     parts.append(several_channels(nside, channels[:1], deep_half)[0])

@@ -19,6 +19,7 @@ GAUSSIAN_SKY_S = 0.14  # up to its masked map's a_lm
 LOCAL_PART_S, OTHER_PART_S = 0.17, 0.8  # a part's a_lm, for each field
 PART_BANK_FACTOR = 1.5
 WIENER_STEP_S, LENSING_S = 0.1, 0.6  # for each row of a map
+LIKELY_STEPS = 8  # where a file gives the depth. Set-up chooses up to 24, or none
 LENSED_FROM_LMAX = 1900  # about where set-up will find that lensing matters
 SETUP_S = 60.0
 # Whatever the resolution, and besides the networks themselves.
@@ -77,7 +78,10 @@ def estimate_resources(config: Config) -> Resources:
     scale, banks_s = files.nside / 512 * (files.lmax / 1024) ** 2, sum(s for _, s in sizes)
     map_s = GAUSSIAN_SKY_S * rows_of_a_map
     map_s *= len(config.channel) + 1 if config.coadds_by_multipole else 1
-    banks_s += WIENER_STEP_S * rows_of_a_map * (analysis.wiener_steps or 0)
+    is_uneven = any(c.given("hits", "half_difference") or c.variances for c in config.channel)
+    likely_steps = LIKELY_STEPS * (is_uneven and analysis.weights == "optimal")
+    steps = likely_steps if analysis.wiener_steps is None else analysis.wiener_steps
+    banks_s += WIENER_STEP_S * rows_of_a_map * steps
     may_lens = config.cosmology.lensed and files.lmax >= LENSED_FROM_LMAX
     is_lensed = may_lens if table.lensing is None else table.lensing
     maps_s = map_s if config.coadds_by_multipole else map_s * len(config.channel)

@@ -33,6 +33,7 @@ _KEYS = {
     **dict.fromkeys(("beam", "transfer", "noise_spectrum"), ("curve", "")),
     **dict.fromkeys(("beam_pol", "transfer_pol", "noise_spectrum_pol"), ("curve", "")),
     **dict.fromkeys(("maps", "noise_maps"), ("maps", "ordering")),
+    "alm": ("one sky's a_lm", ""),
     **dict.fromkeys(("alm_gaussian", "alm_nongaussian"), ("a_lm", "")),
 }
 # For each kind: its shape, and the rows that one file's array may have.
@@ -42,6 +43,7 @@ _SHAPES = {
     "curve": ("(multipoles,)", ()),
     "maps": ("(skies, 12 nside²), or (skies, 3, 12 nside²) for I, Q and U", (3,)),
     "a_lm": ("(skies, n) in healpy's order, or (skies, 2, n) for T and E", (2, 3)),
+    "one sky's a_lm": ("(n,) in healpy's order, or (3, n) for T, E and B", (3,)),
 }
 _MANY = ("maps", "a_lm")
 # An array has no header and no columns to correct.
@@ -144,14 +146,15 @@ def _lists_masks(value: Any) -> bool:
 
 def _rows(key: str, value: Any, kind: str) -> np.ndarray:
     """Return the array as floats, with NaN where it is masked."""
-    number = {"curve": np.float64, "a_lm": np.complex128}.get(kind, np.float32)
+    form = kind.split()[-1]
+    number = {"curve": np.float64, "a_lm": np.complex128}.get(form, np.float32)
     with suppress(ValueError, TypeError, IndexError):
         rows: np.ndarray = np.ma.filled(
             np.ma.asarray(value).astype(number, casting="same_kind"), np.nan
         )
         size = rows.shape[-1]
         fits_kind = {"curve": size, "a_lm": size == alm_size(alm_lmax(rows))}.get(
-            kind, nside_of(size)
+            form, nside_of(size)
         )
         leading = rows.shape[kind in _MANY : -1]
         is_one_file = leading in ((), *((count,) for count in _SHAPES[kind][1]))
@@ -164,7 +167,7 @@ def _content(kind: str, ordering: str, convention: str, values: np.ndarray) -> b
     content = io.BytesIO()
     if kind == "curve":
         np.savetxt(content, np.column_stack([np.arange(values.size), values]), fmt="%.17g")
-    elif kind == "a_lm":
+    elif kind.endswith("a_lm"):
         l, m = multipoles(alm_lmax(values)), orders(alm_lmax(values))
         columns = (
             {"INDEX": l * l + l + m + 1, "REAL": row.real, "IMAG": row.imag}

@@ -51,6 +51,8 @@ def load_channel(
     # An unnamed channel is known by what it is, not by its mask, position or files' names.
     coloured = 0 if spectrum is None else spectrum[nside]
     level = table.noise_uk_arcmin or np.median(variance) + coloured
+    if spectrum is not None and variance.size > 1:  # from the kept pixels' mean to the whole sky's
+        spectrum = spectrum * variance.mean(dtype=float) / kept_mean(variance, mask)
     name = table.name or f"{beam[nside]:.3g} {level:.3g}"
     spectrum, window = (None if each is None else each[None] for each in (spectrum, window))
     return Channel(name, beam[None], variance[None], spectrum, window, files.is_resampled)

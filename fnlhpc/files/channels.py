@@ -37,8 +37,14 @@ class ChannelFiles:
         self.table, self.key, path = table, f"channel[{number}]", table.variances or table.hits
         self.map = read_header(table.data) if table.data else None
         self.pattern = read_header(path) if path else self.map if table.sigma0 else None
+        self._noise_map = read_header(table.half_difference) if table.half_difference else None
         if self.map and table.alm and self.map.kind != "a_lm":
             raise InputError(f"{table.alm}: it holds a map, not a_lm; give it as {self.key}.map")
+
+    @property
+    def headers(self) -> list[MapHeader]:
+        """Those of its map, its pattern and its half-difference, where it has them."""
+        return list(filter(None, (self.map, self.pattern, self._noise_map)))
 
     @property
     def noise_factor(self) -> float:
@@ -49,7 +55,8 @@ class ChannelFiles:
     @property
     def is_resampled(self) -> bool:
         """Whether its map is CAR or a_lm, and so reaches the grid by a transform."""
-        return self.map is not None and self.map.kind != "HEALPix"
+        header = self.map or self._noise_map
+        return header is not None and header.kind != "HEALPix"
 
     @property
     def _stokes_variances(self) -> list[str]:
@@ -151,9 +158,7 @@ class ChannelFiles:
 
     def observed(self, nside: int) -> np.ndarray | None:
         """Return the (npix,) RING pixels that its CAR files cover, or None if it has none."""
-        covered = []
-        if self.map and self.map.kind == "CAR":
-            covered.append(car.footprint(self.map, nside))
+        covered = [car.footprint(each, nside) for each in self.headers if each.kind == "CAR"]
         if self.pattern and self.pattern.kind == "CAR":
             values = self.read_pattern(self.pattern)[0]
             values[~(values > 0)] = np.nan

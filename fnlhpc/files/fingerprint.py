@@ -32,6 +32,7 @@ def fingerprint(files: SurveyFiles) -> dict[str, str]:
     Users' simulations have one key a file, by position, so adding files changes no earlier key.
     """
     config, table, analysis = files.config, files.config.simulations, files.config.analysis
+    has_cuts = config.sky.given("latitude_cut_deg", "declination_deg")
     entries = {
         "seed": config.seed,
         **{f"cosmology.{name}": value for name, value in vars(config.cosmology.parameters).items()},
@@ -50,6 +51,7 @@ def fingerprint(files: SurveyFiles) -> dict[str, str]:
         "analysis.wiener_steps": analysis.wiener_steps,
         "sky.latitude_cut_deg": config.sky.latitude_cut_deg,
         "sky.declination_deg": config.sky.declination_deg,
+        "frame": files.frame if has_cuts else None,
         "numerics_version": NUMERICS_VERSION,
     }
     for bank, options in config.analysis.banks.items():
@@ -82,7 +84,8 @@ def _channel_entries(
     if table.transfer:
         yield "transfer", _hash_values(files.read_transfer(nside, lmin, lmax))
     if path := table.half_difference:
-        yield "half_difference", f"{file_digests([path], listed_as=str(path))[0]} {table.unit}"
+        (digest,) = file_digests([path], listed_as=str(path))
+        yield "half_difference", f"{digest} {table.unit} {table.ordering}"
     if files.map and files.is_resampled:
         yield "map", f"{files.map.kind} to l = {files.map.last_l}"
     if table.noise_spectrum:

@@ -27,6 +27,8 @@ from fnlhpc.wavelets.measured_noise import measure_noise
 from fnlhpc.wavelets.sphere import MaskedSphere
 from fnlhpc.wavelets.treatment import needs_lensing, with_combinations, with_lensing, with_weights
 
+_LEAST_SHARED = 0.9  # of the widest channel's sky, that all must cover
+
 
 class SurveyFiles:
     """A configuration's files. Making this reads their headers, and no more.
@@ -69,20 +71,20 @@ class SurveyFiles:
 
     @property
     def has_car_files(self) -> bool:
-        """Whether a channel has a CAR map or pattern, whose footprint is then part of the mask."""
-        headers = (h for c in chain(*self.channels.values()) for h in (c.map, c.pattern) if h)
+        """Whether a channel has a CAR file, whose footprint is then part of the mask."""
+        headers = (h for c in chain(*self.channels.values()) for h in c.headers)
         return any(header.kind == "CAR" for header in headers)
 
     @cached_property
     def instrument(self) -> Survey:
-        """The survey without its sky's spectra, which is enough to read maps, and needs no CAMB."""
+        """The survey without its sky's spectra, which needs no CAMB, and serves to check maps."""
         limits, masks = np.array(list(self.limits.values())), np.array(list(self.masks.values()))
         survey = Survey(
             self.nside,
             int(limits.min()),
             self.lmax,
             masks > 0,
-            frame=self._frame(),
+            frame=self.frame,
             has_pixel_window=all(self._has_pixel_window(files) for files in self.channels["T"]),
             fields=self.config.observed_fields,
             ranges=limits,
@@ -93,8 +95,7 @@ class SurveyFiles:
         channels = (
             replace(c, name=f"{c.name} {names[:i].count(c.name)}") for i, c in enumerate(loaded)
         )
-        survey = replace(survey, channels=tuple(channels))
-        return with_combinations(survey) if self.config.coadds_by_multipole else survey
+        return replace(survey, channels=tuple(channels))
 
     def simulator(self, measured: Sequence[str] = ()) -> tuple[OwnSimulator, dict[str, Shape]]:
         """Return the simulator of the whole survey, and all the shapes that theory knows.
@@ -116,6 +117,8 @@ class SurveyFiles:
             nonlocal_too=not NONLOCAL.keys().isdisjoint([*measured, *self.config.analysis.shapes]),
         )
         cl = theory.cl_lensed if table.lensed else theory.cl_unlensed
+        if self.config.coadds_by_multipole:
+            survey = with_combinations(replace(survey, signal_cl=cl))
         simulated = slice(survey.last_simulated_l(cl) + 1)
         bb = table.lensed * theory.cl_lensed_bb[simulated] if "E" in survey.fields else None
         survey = replace(survey, signal_cl=cl[simulated], signal_bb=bb)
@@ -140,8 +143,9 @@ class SurveyFiles:
         """Return one channel from each field's files, for a survey that has its masks."""
         table, filled = fields[0].table, np.empty(0)
         if table.half_difference:
-            noise = read_half_difference(table, survey, f"{fields[0].key}.")
-            filled = MaskedSphere(survey).fill(noise)
+            measured = survey.only("".join(f.field for f in fields if f.table.half_difference))
+            noise = read_half_difference(table, measured, f"{fields[0].key}.")
+            filled = MaskedSphere(measured).fill(noise)
         loaded = []
         for files, mask in zip(fields, survey.masks, strict=True):
             own = filled[survey.rows(files.field)] if files.table.half_difference else None
@@ -149,7 +153,7 @@ class SurveyFiles:
         return join_fields(loaded)
 
     def _mask(self, field: str) -> np.ndarray:
-        sky, nside, frame = self.skies[field], self.nside, self._frame() or ""
+        sky, nside, frame = self.skies[field], self.nside, self.frame or ""
         parts = [read_mask(header, sky, nside, field) for header in self.mask_headers[field]]
         parts += [
             generate_mask(nside, **each.model_dump())
@@ -161,15 +165,27 @@ class SurveyFiles:
         if sky.declination_deg:
             declination = latitudes_deg(nside, "equatorial", frame)
             parts.append(declination == declination.clip(*sky.declination_deg))
-        observed = (files.observed(nside) for files in self.channels[field])
-        parts += [each for each in observed if each is not None]
+        parts += self._observed(field, reduce(np.multiply, parts, np.ones(1, bool)) > 0)
         mask = reduce(np.multiply, parts, np.ones(12 * nside**2, bool))
-        if (share := np.mean(mask > 0)) < MIN_F_SKY and not isinstance(sky.mask, GeneratedMask):
+        if (share := np.mean(mask > 0)) < MIN_F_SKY and (len(parts) > 1 or not sky.masks):
             raise InputError(
                 f"[sky]'s masks and cuts keep {share:.2%} of the sky that is observed, and "
                 f"{MIN_F_SKY:.0%} is the least; check that they overlap, and are in one frame"
             )
         return mask
+
+    def _observed(self, field: str, kept: np.ndarray) -> list[np.ndarray]:
+        """Return the footprints of the CAR files, unless one would cost much of what is `kept`."""
+        footprints = {files.key: files.observed(self.nside) for files in self.channels[field]}
+        partial = {key: each for key, each in footprints.items() if each is not None}
+        whole = np.ones(12 * self.nside**2, bool)
+        seen = [kept & partial.get(key, whole) for key in footprints]
+        if partial and np.logical_and.reduce(seen).sum() < _LEAST_SHARED * max(map(np.sum, seen)):
+            raise InputError(
+                f"{' and '.join(footprints)} cover different parts of the sky, and a run analyses "
+                "only what they all cover. Set sky.mask to that part, or run each on its own."
+            )
+        return list(partial.values())
 
     def _resolution(self) -> tuple[int, list[tuple[int, int]]]:
         config, maps = self.config, [files.map for files in self.channels["T"] if files.map]
@@ -189,7 +205,9 @@ class SurveyFiles:
         except ValueError as error:
             raise InputError(f"{error} (nside is that of {coarsest.path})") from None
 
-    def _frame(self) -> str | None:
+    @cached_property
+    def frame(self) -> str | None:
+        """The coordinates that the inputs state, if any do. They must agree."""
         sources = {frame: name for name, frame in self._stated_frames() if frame}
         if len(sources) > 1:
             stated = ", but ".join(f"{name} is {frame}" for frame, name in sources.items())
@@ -204,7 +222,7 @@ class SurveyFiles:
         if any(isinstance(m, GeneratedMask) for sky in self.skies.values() for m in sky.masks):
             yield "the generated sky.mask", "galactic"
         for files in chain(*self.channels.values()):
-            headers += [files.map, files.pattern]
+            headers += files.headers
             yield f"{files.key}.frame", files.table.frame
             yield f"{files.key}.scan", "galactic" if files.table.scan else None
         yield from ((str(header.path), header.frame) for header in headers if header)

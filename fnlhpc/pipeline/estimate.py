@@ -98,7 +98,8 @@ class TrainedRun(Run):
         """
         given = {"unit": unit, "ordering": ordering, "convention": convention}
         if channels:
-            maps = sky if isinstance(sky, list) else [sky]
+            has_rows = isinstance(sky, np.ndarray) and sky.ndim == 2 and self.setup.fields == "T"
+            maps = list(sky) if isinstance(sky, list) or has_rows else [sky]
             combined = read_set(maps, self.config, self.setup.survey, given, key_prefix)
             return measure(self, combined, lensing_isw=lensing_isw)
 

@@ -62,6 +62,7 @@ class MockSkies:
             files = SurveyFiles(self._arrays.config())
             self._simulator = cache(lambda shape: files.simulator([shape])[0])
             self.mask, self.frame = files.instrument.mask, files.instrument.frame
+        self._has_noise_maps = bool(files.config.simulations.noise_maps)
         self.n_channels = len(files.config.channel)
         self.shape = files.config.analysis.shapes[0]
 
@@ -120,6 +121,11 @@ class MockSkies:
         list of (npix,) or (3, npix) float32 ndarray
             In µK, with each channel's own beam and declared noise.
         """
+        if self._has_noise_maps:
+            raise InputError(
+                "simulations.noise_maps are of the combined map, so no channel has noise of its "
+                "own to simulate; ask for one map"
+            )
         with self._arrays.in_messages():
             simulator = self._simulator(shape or self.shape)
             seen = simulator.realise_channels(MOCK, seed, nthreads=self._nthreads)

@@ -30,6 +30,8 @@ def set_up(run: Run, *, will_train: bool) -> None:
         refuse_wrong_response(config, setup)
         if "E" in setup.fields:
             refuse_negated_u(config, setup)
+    if sky and is_new and setup.survey.combinations:  # which needed the sky's spectra
+        sky = read_channels(config, setup.survey)
     if sky:
         _refuse_hopeless_map(run, setup, sky)
     if will_train:

@@ -1,6 +1,7 @@
 """One map's beam and noise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Channel:
     noise_variance_uk2 : (fields, npix) float32 ndarray, or (fields, 1) where it is uniform
         The variance of the white noise in each RING pixel. Finite everywhere; zero for none.
     noise_spectrum_uk2 : (fields, 3 nside) ndarray or None
-        N_l of the coloured noise, where the white noise has its mean over the kept pixels.
+        N_l of the coloured noise, averaged over the whole sky.
     noise_window : (fields, 3 nside) ndarray or None
         What smoothing multiplies the noise's a_lm by.
     is_resampled : bool
@@ -47,24 +48,26 @@ class Channel:
         variance = self.noise_variance_uk2[fields]
         return Channel(self.name, self.beam[fields], variance, spectrum, window, self.is_resampled)
 
-    def noise_cl(self, mask: np.ndarray) -> np.ndarray:
-        """Return the (fields, 3 nside) N_l in µK², averaged over the pixels of an (npix,) mask."""
-        white = kept_mean(self.noise_variance_uk2, mask) * 4 * np.pi / mask.size
+    @cached_property
+    def noise_cl(self) -> np.ndarray:
+        """The (fields, 3 nside) N_l in µK², averaged over the whole sky."""
+        npix = 12 * (self.beam.shape[1] // 3) ** 2
+        white = self._mean_variance * 4 * np.pi / npix
         coloured = 0 * self.beam if self.noise_spectrum_uk2 is None else self.noise_spectrum_uk2
         return (white + coloured) * (1 if self.noise_window is None else self.noise_window**2)
 
-    def pattern(self, mask: np.ndarray) -> np.ndarray:
-        """Return the (fields, npix or 1) noise power in each pixel, over `noise_cl`."""
-        return relative(self.noise_variance_uk2, mask)
+    @property
+    def pattern(self) -> np.ndarray:
+        """The (fields, npix or 1) noise power in each pixel, over `noise_cl`."""
+        variance, mean = self.noise_variance_uk2, self._mean_variance.astype(np.float32)
+        return np.divide(variance, mean, out=np.ones_like(variance), where=mean > 0)
+
+    @cached_property
+    def _mean_variance(self) -> np.ndarray:
+        return self.noise_variance_uk2.mean(axis=1, dtype=np.float64, keepdims=True)
 
 
 def kept_mean(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Return the (..., 1) mean of (..., npix or 1) values over the pixels of an (npix,) mask."""
     kept = values if values.shape[-1] == 1 else values[..., mask]
     return kept.mean(axis=-1, dtype=np.float64, keepdims=True)
-
-
-def relative(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Return (..., npix or 1) values over their `kept_mean`, or ones where that is zero."""
-    mean = kept_mean(values, mask).astype(np.float32)
-    return np.divide(values, mean, out=np.ones_like(values), where=mean > 0)

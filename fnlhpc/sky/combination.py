@@ -18,6 +18,9 @@ _EXCESS_NOISE = 0.04  # that the regions may leave, at a pixel's worst multipole
 _MOST_REGIONS = 12
 _SAMPLED_PIXELS, _SAMPLED_MULTIPOLES = 5000, 24
 _NO_NOISE_UK2 = 1e-30
+# A quiet channel with a wide beam would otherwise drown a sharp one in what it leaks. So each has
+# at least this share of C_l for noise: ten times what `Survey.floored` allows for after many steps.
+_LEAKED_BY_MASK, _LEAKED_BY_GRID = 1e-3, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,31 +43,36 @@ class Combination:
         return self.gains.take(np.arange(size), axis=-1, mode="clip")
 
 
-def pixels_suffice(channels: Sequence[Channel], mask: np.ndarray, lmax: int) -> bool:
+def pixels_suffice(channels: Sequence[Channel], lmax: int) -> bool:
     """Say whether the beams and the noise's colours agree, so that adding pixels is optimal."""
     beams = np.array([channel.beam[:, 2 : lmax + 1] for channel in channels])
-    noise = np.array([channel.noise_cl(mask)[:, 2 : lmax + 1] for channel in channels])
+    noise = np.array([channel.noise_cl[:, 2 : lmax + 1] for channel in channels])
     colours = (noise + _NO_NOISE_UK2) / (noise[..., :1] + _NO_NOISE_UK2)
     return all(np.allclose(each, each[0], rtol=_SAME, atol=0) for each in (beams, colours))
 
 
-def design_combination(channels: Sequence[Channel], mask: np.ndarray, lmax: int) -> Combination:
-    """Return the combination of channels that have one field, under an (npix,) mask."""
-    beams = np.array([channel.beam[0, : lmax + 1] for channel in channels])
-    noise = np.array([channel.noise_cl(mask)[0, : lmax + 1] for channel in channels])
-    noise[:, :2] = noise[:, 2:3]
-    noise += _NO_NOISE_UK2
-    patterns = (channel.pattern(mask)[0] for channel in channels)
+def design_combination(
+    channels: Sequence[Channel], mask: np.ndarray, sky_cl: np.ndarray
+) -> Combination:
+    """Return the combination of channels that have one field, whose (lmax + 1,) C_l is in µK²."""
+    beams = np.array([channel.beam[0, : sky_cl.size] for channel in channels])
+    noise = np.array([channel.noise_cl[0, : sky_cl.size] for channel in channels])
+    floor = (_LEAKED_BY_GRID if mask.all() else _LEAKED_BY_MASK) * sky_cl
+    floor *= np.maximum.accumulate(beams.max(axis=0) ** 2)
+    noise[:, :2], floor[:2] = noise[:, 2:3], floor[2]
+    floor += _NO_NOISE_UK2
+    patterns = (channel.pattern[0] for channel in channels)
     smooth = [each if each.size == 1 else local_mean(each, mask, radius=0) for each in patterns]
     logs = np.log(np.column_stack(np.broadcast_arrays(*smooth)))
     kept = logs[mask] if len(logs) > 1 else logs
     sample = kept[:: len(kept) // _SAMPLED_PIXELS | 1].astype(float)
 
     # With this beam, the combination's noise is typically that of the sum of the pixels.
-    inverse_noise = np.exp(-sample).mean(axis=0)[:, None] / noise
+    inverse_noise = 1 / (noise / np.exp(-sample).mean(axis=0)[:, None] + floor)
     beam = np.sqrt(np.sum(inverse_noise * beams**2, axis=0) / inverse_noise.sum(axis=0))
-    centres, regions = _regions(logs, sample, beams**2 / noise)
-    weights = beams / noise * np.exp(-centres)[..., None]
+    noise *= np.exp(sample.mean())
+    centres, regions = _regions(logs, sample, beams**2 / (noise + floor))
+    weights = beams / (noise * np.exp(centres)[..., None] + floor)
     seen = np.sum(weights * beams, axis=1, keepdims=True)
     return Combination(beam * weights / np.where(seen > 0, seen, np.inf), regions)
 

@@ -7,7 +7,7 @@ import numpy as np
 from fnlhpc.harmonics.alm import cross_spectrum, mode_density
 from fnlhpc.harmonics.plan import healpix_plan
 from fnlhpc.harmonics.stokes import to_alm, to_maps
-from fnlhpc.sky.channel import relative
+from fnlhpc.sky.channel import kept_mean
 from fnlhpc.sky.gaussian import filter_alm
 from fnlhpc.sky.local_variance import local_variance
 
@@ -20,6 +20,8 @@ def measure_half_difference(
     filled: np.ndarray, mask: np.ndarray, pattern: np.ndarray | None, *, is_resampled: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a `Channel`'s noise: the (npix,) variance, and the (3 nside,) spectrum and window.
+
+    The spectrum is the mean over the kept pixels.
 
     `filled` is I, or Q and U, as (rows, npix) float32 in µK with holes filled. `pattern` is the
     (npix,) variance up to a factor, if hits give it.
@@ -42,8 +44,8 @@ def measure_half_difference(
         is_white = is_flat and not is_resampled
         independent = len(filled) * (1.0 if is_white else _modes(window**2) / mask.size)
         pattern = local_variance(np.mean(even**2, axis=0), mask, independent, plan)
-    variance = relative(pattern, mask) * np.float32(white * mask.size / (4 * np.pi))
-    return variance, np.maximum(spectrum - white, 0), window
+    variance = pattern * (white * mask.size / (4 * np.pi) / kept_mean(pattern, mask))
+    return variance.astype(np.float32), np.maximum(spectrum - white, 0), window
 
 
 def _modes(power: np.ndarray) -> float:

@@ -27,7 +27,7 @@ def jump_noise(channel: Channel, mask: np.ndarray, power: np.ndarray) -> np.ndar
     spectra, kept = channel.noise_spectrum_uk2, np.flatnonzero(mask)
     red = spectra @ mode_density(spectra.shape[1] - 1) * 4 * np.pi / mask.size
     is_near = np.zeros(channel.noise_variance_uk2.shape, bool)
-    for near, rms, level in zip(is_near, np.sqrt(channel.pattern(mask)), red / power, strict=True):
+    for near, rms, level in zip(is_near, np.sqrt(channel.pattern), red / power, strict=True):
         lowest = np.zeros(mask.size, np.float32)
         for pixels in np.array_split(kept, kept.size // _BLOCK_PIXELS + 1):
             lowest[pixels] = rms[neighbourhoods(pixels, mask)].min(axis=1)

@@ -26,12 +26,11 @@ class Observer:
         self._weights = survey.coadd_weights()
         self._sigma_uk = [np.sqrt(channel.noise_variance_uk2) for channel in survey.channels]
         self._spectra = [
-            channel.noise_cl(survey.mask) if channel.is_resampled else channel.noise_spectrum_uk2
+            channel.noise_cl if channel.is_resampled else channel.noise_spectrum_uk2
             for channel in survey.channels
         ]
         self._modulations = [
-            None if channel.is_white else np.sqrt(channel.pattern(survey.mask))
-            for channel in survey.channels
+            None if channel.is_white else np.sqrt(channel.pattern) for channel in survey.channels
         ]
 
     def coadded(self, alm: np.ndarray, noise: Noise, nthreads: int) -> np.ndarray:
@@ -117,7 +116,7 @@ class Observer:
         sky = None
         for weight, alm in seen:
             term = to_maps(self._plan, alm, field, nthreads=nthreads)
-            if weight.size > 1:
+            if weight.size > 1 or weight != 1:
                 term *= weight
             sky = term if sky is None else sky + term
         return np.zeros((ROWS[field], self._survey.npix), np.float32) if sky is None else sky

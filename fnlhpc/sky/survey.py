@@ -8,7 +8,7 @@ import numpy as np
 
 from fnlhpc.errors import InputError
 from fnlhpc.harmonics.alm import mode_density
-from fnlhpc.sky.channel import Channel, kept_mean, relative
+from fnlhpc.sky.channel import Channel, kept_mean
 from fnlhpc.sky.combination import Combination
 from fnlhpc.sky.depth import Depth, NoiseTerm
 from fnlhpc.sky.lensing import Lensing
@@ -19,7 +19,7 @@ from fnlhpc.theory.whitening import whitening
 ROWS = {"T": 1, "E": 2}
 # Far down a beam, with no noise, a map's a_lm are mostly power leaked by the mask or the grid.
 # So the weights take the power to be at least this share of C_l.
-_LEAKED_BY_MASK, _LEAKED_AFTER_STEPS, _LEAKED_BY_GRID = 1e-2, 1e-4, 1e-5
+LEAKED_BY_MASK, LEAKED_AFTER_STEPS, _LEAKED_BY_GRID = 1e-2, 1e-4, 1e-5
 DEEP_STEPS = 12  # Wiener steps that make a mask's edge smooth enough for the second of those
 # Simulation stops at the l that leaves out this share of the variance that the finest pixels see.
 _OMITTED_VARIANCE = 1e-3
@@ -183,7 +183,7 @@ class Survey:
         """
         if len(self.channels) < 2:
             return [np.ones((len(self.fields), 1), np.float32) for _ in self.channels]
-        each = (_pixel_variance(channel, self.mask) for channel in self.channels)
+        each = (_pixel_variance(channel) for channel in self.channels)
         variances = np.array(np.broadcast_arrays(*each))
         quietest = variances.min(axis=0)
         weights = np.divide(quietest, variances, out=np.ones_like(variances), where=variances > 0)
@@ -208,11 +208,7 @@ class Survey:
         white, mask = np.zeros((len(self.fields), 1)), self.mask
         for channel, gain, weight in self._contributions():
             beam += kept_mean(weight, mask) * gain * channel.beam
-            noise += (
-                kept_mean(weight**2 * channel.pattern(mask), mask)
-                * gain**2
-                * channel.noise_cl(mask)
-            )
+            noise += kept_mean(weight**2 * channel.pattern, mask) * gain**2 * channel.noise_cl
             if channel.noise_window is None:
                 variance = kept_mean(weight**2 * channel.noise_variance_uk2, mask)
                 white += variance * gain[..., -1:] ** 2 * 4 * np.pi / self.npix
@@ -260,10 +256,13 @@ class Survey:
         """Yield spectra, each with the pattern that multiplies it. They sum to the map's noise."""
         if self.measured_noise:
             spectrum, variance = self.measured_noise
-            yield spectrum, relative(variance, self.mask)
+            yield (
+                spectrum,
+                variance / kept_mean(variance, self.mask).clip(min=1e-30).astype(np.float32),
+            )
             return
         for channel, gain, weight in self._contributions():
-            yield gain**2 * channel.noise_cl(self.mask), weight**2 * channel.pattern(self.mask)
+            yield gain**2 * channel.noise_cl, weight**2 * channel.pattern
 
     @property
     def depth(self) -> Depth | None:
@@ -293,16 +292,20 @@ class Survey:
             return [(0.0, 1.0, self.covariance)]
         return [(t, share, self.covariance_with(depth.noise_at(t))) for t, share in depth.levels]
 
-    def floored(self, covariance: np.ndarray) -> np.ndarray:
+    def floored(self, covariance: np.ndarray, leaked: float | None = None) -> np.ndarray:
         """Return a power with the floor for leakage, as filters and weights assume it.
 
         Parameters
         ----------
         covariance : (lmax + 1, fields, fields) ndarray
+        leaked : float, optional
+            The floor over C_l, in place of the one for its mask and its steps.
         """
-        by_mask = _LEAKED_AFTER_STEPS if (self.wiener_steps or 0) >= DEEP_STEPS else _LEAKED_BY_MASK
-        leaked = by_mask if self.f_sky < 1 else _LEAKED_BY_GRID
-        shortfall = leaked * self.signal_cl[: self.lmax + 1] - covariance
+        by_mask = LEAKED_AFTER_STEPS if (self.wiener_steps or 0) >= DEEP_STEPS else LEAKED_BY_MASK
+        leaked = leaked or (by_mask if self.f_sky < 1 else _LEAKED_BY_GRID)
+        # It leaks from larger scales, so there is little of it where a filter has removed those.
+        passed = np.maximum.accumulate(self.beam.T[: self.lmax + 1, None] ** 2)
+        shortfall = leaked * passed * self.signal_cl[: self.lmax + 1] - covariance
         return covariance + np.maximum(shortfall, 0) * np.eye(len(self.fields))
 
     @cached_property
@@ -357,8 +360,8 @@ class Survey:
         return max(self.lmax, int(np.count_nonzero(from_l_up > allowed, axis=1).max()) - 1)
 
 
-def _pixel_variance(channel: Channel, mask: np.ndarray) -> np.ndarray:
+def _pixel_variance(channel: Channel) -> np.ndarray:
     if channel.is_white:
         return channel.noise_variance_uk2
-    spectrum = channel.noise_cl(mask)
-    return channel.pattern(mask) * (spectrum @ mode_density(spectrum.shape[1] - 1)[:, None])
+    spectrum = channel.noise_cl
+    return channel.pattern * (spectrum @ mode_density(spectrum.shape[1] - 1)[:, None])

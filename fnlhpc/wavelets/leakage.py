@@ -4,15 +4,13 @@ A wavelet map's pixel gathers the map around it. Beside a hole it gathers less s
 assume, and beside a shallow region more noise. Both follow from the square of the filter's kernel.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from fnlhpc.harmonics.alm import mode_density
 from fnlhpc.harmonics.plan import healpix_plan
 from fnlhpc.harmonics.transforms import analysis, synthesis
 from fnlhpc.sky.depth import GRID
-from fnlhpc.sky.survey import DEEP_STEPS, Survey
+from fnlhpc.sky.survey import DEEP_STEPS, LEAKED_AFTER_STEPS, LEAKED_BY_MASK, Survey
 from fnlhpc.theory.legendre import quadrature_blocks
 
 # What σ gains for each share of the variance that leaks, as measured against converged steps.
@@ -23,34 +21,38 @@ _COST_OF_NOISE = 1.5
 _SMALL_GAIN, _LARGE_GAIN = 0.03, 0.08
 _SMALL_NSIDE = 32
 _PATCH_F_SKY = 0.5
-_MASK_STEPS, _MOST_STEPS = 6, 24
+_GRID_STEPS, _MASK_STEPS, _MOST_STEPS = 1, 6, 24
 
 
 def steps_needed(survey: Survey, fields: str) -> int | None:
     """Return `Survey.wiener_steps` for some of the fields of a survey that has its `depth`."""
-    if survey.only(fields).f_sky == 1 and survey.only(fields).depth is None:
-        return None
+    own, steps = survey.only(fields), [0]
+    # A further channel must not cost what the others had.
+    if _faint_share(own) > (_SMALL_GAIN if own.combinations else _LARGE_GAIN):
+        steps.append(DEEP_STEPS if own.f_sky < 1 else _GRID_STEPS)
+    if own.f_sky == 1 and own.depth is None:
+        return max(steps) or None
     holes, noise, contrast = np.transpose([_leaks(survey.only(field)) for field in fields])
-    is_patch, steps = survey.only(fields).f_sky < _PATCH_F_SKY, [0]
+    is_patch = own.f_sky < _PATCH_F_SKY
     worth = _SMALL_GAIN if is_patch or survey.nside <= _SMALL_NSIDE else _LARGE_GAIN
     if holes @ [_COST_OF_HOLES[field] for field in fields] > worth:
         steps.append(_MASK_STEPS)
-    if _cost_of_floor(survey.only(fields)) > _LARGE_GAIN:
-        steps.append(DEEP_STEPS)
     if _COST_OF_NOISE * noise.sum() > _SMALL_GAIN or max(steps):
         steps.append(min(round(4 + 2 * np.sqrt(contrast.max())), _MOST_STEPS))
     return max(steps) or (0 if is_patch else None)
 
 
-def _cost_of_floor(survey: Survey) -> float:
-    """Return roughly what σ loses to the floor for leakage that `DEEP_STEPS` would lower."""
+def _faint_share(survey: Survey) -> float:
+    """Return roughly what σ gains from the modes so far down the beam that only steps keep them."""
     signal = survey.covariance_with(0 * survey.noise_cl)
 
-    def modes(own: Survey) -> float:
-        whitening = own.whitening(own.weighting_covariance)
-        return np.sum((whitening @ signal @ whitening) ** 2, axis=(1, 2)) @ mode_density(own.lmax)
+    def modes(leaked: float) -> float:
+        whitening = survey.whitening(survey.floored(survey.covariance, leaked))
+        return np.sum((whitening @ signal @ whitening) ** 2, axis=(1, 2)) @ mode_density(
+            survey.lmax
+        )
 
-    return float(np.sqrt(modes(replace(survey, wiener_steps=DEEP_STEPS)) / modes(survey)) - 1)
+    return float(np.sqrt(modes(LEAKED_AFTER_STEPS) / modes(LEAKED_BY_MASK)) - 1)
 
 
 def _leaks(survey: Survey) -> tuple[float, float, float]:

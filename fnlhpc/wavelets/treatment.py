@@ -23,10 +23,14 @@ _MOST_RESPONSE = 5.0
 
 def with_combinations(survey: Survey) -> Survey:
     """Return a survey with its channels combined at each multipole, if adding pixels would lose."""
-    if pixels_suffice(survey.channels, survey.mask, survey.lmax):
+    if pixels_suffice(survey.channels, survey.lmax):
         return survey
     each = (
-        design_combination([c.only(slice(f, f + 1)) for c in survey.channels], mask, survey.lmax)
+        design_combination(
+            [channel.only(slice(f, f + 1)) for channel in survey.channels],
+            mask,
+            survey.signal_cl[: survey.lmax + 1, f, f],
+        )
         for f, mask in enumerate(survey.masks)
     )
     return replace(survey, combinations=tuple(each))

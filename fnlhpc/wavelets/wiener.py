@@ -11,14 +11,14 @@ of the fourth kind. Their number is fixed, so the filter is linear in the map.
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from ducc0.healpix import Healpix_Base
 
 from fnlhpc.harmonics.alm import multipoles, orders
 from fnlhpc.sky.depth import GRID
 from fnlhpc.sky.realisation import Realisation
+from fnlhpc.sky.standin import over_pixels
 from fnlhpc.sky.survey import Survey
 from fnlhpc.wavelets.inpaint import inpaint, plan_inpainting
 from fnlhpc.wavelets.sphere import MaskedSphere
@@ -27,6 +27,7 @@ from fnlhpc.wavelets.sphere import MaskedSphere
 # such a pixel starts as a hole.
 MOST_CONTRAST = 200.0
 _LEAST_WHITE = 1e-3  # of the sky's C_l. With less, the steps converge too slowly in the holes
+_FREE = 100.0  # times the power below lmin
 # What the plain fit may leave of a dipole. It only matters where the mask does not constrain it.
 _DIPOLE_UK = 300.0
 # The analysis is no exact inverse of the synthesis, so a step may overshoot by this much.
@@ -51,7 +52,7 @@ class LocalWiener:
     def __init__(self, survey: Survey) -> None:
         self.survey, depth, identity = survey, survey.depth, np.eye(len(survey.fields))
         noise = depth.noise_at(depth.deep) if depth else survey.noise_cl
-        power = survey.floored(survey.covariance_with(noise))
+        power = _free_below_lmin(survey, survey.floored(survey.covariance_with(noise)))
         power[:2] = 3 * power[2]  # any monopole and dipole of about the sky's size
         level = np.maximum(power, _LEAST_WHITE * survey.signal_cl[: survey.lmax + 1])
         self.white = np.array(
@@ -64,7 +65,7 @@ class LocalWiener:
         self.to_typical = np.tile(identity, (len(power), 1, 1))
         self.trust = np.ones((GRID.size, len(identity)))
         if depth:
-            typical = survey.weighting_covariance
+            typical = _free_below_lmin(survey, survey.weighting_covariance)
             self.to_typical[2:] = typical[2:] @ np.linalg.pinv(power[2:], hermitian=True)
             # The steps take the excess to be white. A geometric mean is not swayed by a red tail.
             logs = np.log((depth.noise_cl - noise).clip(min=1e-300))
@@ -113,7 +114,10 @@ class WienerFilter:
         # Under a small mask the plain fit of a dipole takes much of the sky's large scales with it.
         dipoles, fit = self._dipoles
         flat = alm.view(np.float32).ravel()
-        return (flat - (fit @ flat) @ dipoles).view(np.complex64).reshape(alm.shape)
+        fitted = np.einsum(
+            "k,kn->n", (fit * flat).sum(axis=1), dipoles
+        )  # BLAS rounds by its threads
+        return (flat - fitted).view(np.complex64).reshape(alm.shape)
 
     def _stepped(self, maps: np.ndarray, alm: np.ndarray, nthreads: int) -> np.ndarray:
         sphere, fields = self._sphere, self._sphere.survey.fields
@@ -138,10 +142,9 @@ class WienerFilter:
     def _dipoles(self) -> tuple[np.ndarray, np.ndarray]:
         """The flattened a_lm that three dipoles leave, and the weights that fit them by C⁻¹."""
         sphere, survey, dipoles = self._sphere, self._sphere.survey, []
-        pixels = np.arange(survey.npix)
-        for axis in Healpix_Base(survey.nside, "RING").pix2vec(pixels).T:
+        for axis in np.eye(3):
             maps = np.zeros((survey.rows(survey.fields).stop, survey.npix), np.float32)
-            maps[0] = axis
+            maps[0] = over_pixels(survey.nside, partial(np.dot, b=axis), np.float32)
             inpaint(sphere.inpainting, maps[0])
             dipoles.append(self._stepped(maps, sphere.alm(maps), 1))
         whitening = survey.whitening(survey.weighting_covariance)
@@ -175,6 +178,17 @@ def iterate(
         change = ((2 * i - 3) * change + (8 * i - 4) / overshoot * (step(now) - now)) / (2 * i + 1)
         now = now + change
     return now
+
+
+def _free_below_lmin(survey: Survey, power: np.ndarray) -> np.ndarray:
+    """Return a power in which the multipoles that are left out may hold much more than the sky's.
+
+    The steps then pass whatever lies there, and do not spread it to the multipoles in use.
+    """
+    is_free = np.arange(len(power))[:, None] < survey.limits[:, 0]
+    alone = np.where(is_free, _FREE, 1)[:, None] * np.eye(len(survey.fields))
+    coupled = ~(is_free[:, None] | is_free[:, :, None])
+    return power * np.maximum(alone, coupled)
 
 
 def _mixed(matrices: np.ndarray, alm: np.ndarray) -> np.ndarray:

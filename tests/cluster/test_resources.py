@@ -22,7 +22,9 @@ def estimate(nside, network=None, **simulations):
 
 def test_cost_grows_with_the_simulations_and_the_cube_of_the_resolution():
     base_s = estimate(512, gaussian=100, pairs=20).simulation_s
-    assert estimate(1024, gaussian=100, pairs=20).simulation_s == pytest.approx(8 * base_s)
+    unlensed, lensed = (estimate(1024, gaussian=100, pairs=20, lensing=on) for on in (False, None))
+    assert unlensed.simulation_s == pytest.approx(8 * base_s)
+    assert lensed.simulation_s > 1.5 * unlensed.simulation_s
     doubled = estimate(512, gaussian=100, test_gaussian=100, pairs=20, rotations=True)
     assert doubled.simulation_s == pytest.approx(2 * base_s)
 

@@ -7,8 +7,10 @@ from astropy.io import fits
 from pixell import curvedsky, enmap
 
 from fnlhpc.errors import InputError
+from fnlhpc.files.arrays import Arrays
+from fnlhpc.files.fingerprint import fingerprint
 from fnlhpc.files.survey import SurveyFiles
-from tests.files.fixtures import MASK, NPIX, NSIDE, load, make_config, write_map
+from tests.files.fixtures import MASK, NPIX, NSIDE, load, load_inputs, make_config, write_map
 from tests.healpy_skies import gaussian_alm
 
 RNG = np.random.default_rng(3)
@@ -138,3 +140,28 @@ def test_cuts_in_latitude_and_declination_follow_the_frame(frame):
     )
     expected = (np.abs(latitude) >= 20) & (declination >= -60) & (declination <= 10)
     assert np.count_nonzero(kept != expected) <= 1
+
+
+def test_a_narrow_channel_does_not_cut_the_survey_unasked():
+    declination = enmap.posmap(*FULL_SKY)[0]
+    wide, narrow = (
+        {"inverse_variance": write_car(f"{n}.fits", np.abs(declination) < n), "unit": "uK"}
+        for n in (1.4, 0.3)
+    )
+    with pytest.raises(InputError, match="cover different parts of the sky"):
+        load([wide, narrow])
+    assert load([wide, narrow], sky={"declination_deg": [-14, 14]}).survey.f_sky > 0.2
+
+
+def test_the_frame_of_a_cut_is_in_the_fingerprint_and_a_tiny_one_is_refused():
+    configs = (make_config({"frame": f}, sky={"latitude_cut_deg": 20}) for f in "GC")
+    galactic, equatorial = (fingerprint(SurveyFiles(config)) for config in configs)
+    assert galactic != equatorial
+    with pytest.raises(InputError, match="1% is the least"):
+        load(sky={"mask": {"f_sky": 0.5, "holes": 0}, "declination_deg": [-90, -89.9]})
+
+
+def test_alm_may_be_an_array(tmp_path):
+    channel = {"alm": ALM[0], "unit": "uK", "beam_fwhm_arcmin": 0}
+    config = Arrays({"sky": {"nside": NSIDE, "lmax": 24}, "channel": channel}, tmp_path).config()
+    np.testing.assert_allclose(load_inputs(config).sky.values_uk[0], IQU[0], atol=1e-3)

@@ -1,10 +1,13 @@
 """Red, smoothed and measured noise, and transfer functions."""
 
+from dataclasses import replace
+
 import healpy as hp
 import numpy as np
 import pytest
 
 from fnlhpc.errors import InputError
+from fnlhpc.sky.simulator import Simulator
 from tests.files.fixtures import NPIX, NSIDE, load, write_map
 from tests.healpy_skies import cosine_from, gaussian_alm
 
@@ -57,7 +60,7 @@ def test_a_half_difference_gives_the_spectrum_and_the_pattern(has_hits, fwhm_deg
     survey = load(keys, sky={"nside": 64}).survey
     truth = (WHITE + red) * hp.gauss_beam(np.radians(fwhm_deg), 191) ** 2
     np.testing.assert_allclose(survey.noise_cl[0, 30:], truth[30:129], rtol=0.2)
-    error = survey.channels[0].pattern(survey.mask)[0] / (variance / variance.mean()) - 1
+    error = survey.channels[0].pattern[0] / (variance / variance.mean()) - 1
     assert np.sqrt(np.mean(error**2)) < (1e-4 if has_hits else 0.1)
 
 
@@ -78,3 +81,22 @@ def test_a_half_difference_gives_the_spectrum_and_the_pattern(has_hits, fwhm_deg
 def test_refusals(keys, tables, cause):
     with pytest.raises(InputError, match=cause):
         load(keys, **tables)
+
+
+def test_red_noise_does_not_depend_on_the_polarisations_mask():
+    north = cosine_from(NSIDE, 0, 90)
+    keys = KNEE | {"hits": write_map("hits.fits", 10**north, unit=None)}
+    masks = ({}, {"mask_pol": write_map("north.fits", north > 0, unit=None)})
+    whole, halved = (load(keys, sky=sky, **POLARISED).survey for sky in masks)
+    noise = (Simulator(replace(s, signal_cl=np.ones((48, 2, 2))), {}, 1) for s in (whole, halved))
+    np.testing.assert_allclose(*(next(each.noise_maps())[0] for each in noise), rtol=1e-4)
+    temperature = halved.only("T").declared_noise_cl[0, 2:]
+    np.testing.assert_allclose(temperature / WHITE, 1 + (L[2:] / 20) ** -3.0, rtol=1e-5)
+
+
+def test_a_half_difference_needs_no_polarisation_that_is_declared():
+    noise = np.random.default_rng(0).normal(size=NPIX)
+    keys = {"half_difference": write_map("hd.fits", noise), "noise_pol_uk_arcmin": 30}
+    np.testing.assert_allclose(
+        load(keys, **POLARISED).survey.declared_noise_cl[1], WHITE, rtol=1e-5
+    )

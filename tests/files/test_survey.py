@@ -70,9 +70,7 @@ def test_channels_are_coadded_by_inverse_variance():
 def test_a_finer_channel_may_join_one_with_no_pixel_window():
     fine = {"map": write_map("fine.fits", hp.ud_grade(SKY_UK, 32))}
     plain = {"map": write_map("plain.fits", 3 * SKY_UK), "pixel_window": False}
-    np.testing.assert_allclose(
-        load([fine, plain], analysis={"coadd": "pixel"}).sky.values_uk[0], 2 * SKY_UK, rtol=1e-5
-    )
+    np.testing.assert_allclose(load([fine, plain]).sky.values_uk[0], 2 * SKY_UK, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

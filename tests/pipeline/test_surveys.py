@@ -105,3 +105,15 @@ def test_mock_and_estimate_take_one_map_a_channel(tmp_path):
     assert "has 2 channels, and the set has 1" in runs.refusal("estimate", out, "--channels", first)
     assert "does not match" in runs.refusal("estimate", out, "--channels", second, first)
     assert "a different file for each" in runs.refusal("mock", path, "--out", first, "--out", first)
+
+
+@pytest.mark.parametrize("mask", [None, {"f_sky": 0.75}])
+def test_a_quiet_blurred_channel_does_not_drown_a_sharp_one(mask, tmp_path):
+    channels = [(30, 1000.0), (300, 1.0)]
+    both, sharp = (
+        runs.trained(
+            settings.several_channels(32, some, mask)[0], tmp_path / str(len(some))
+        ).results
+        for some in (channels, channels[:1])
+    )
+    assert both.sigma < sharp.sigma + 2.5 * np.hypot(both.sigma_error, sharp.sigma_error)

@@ -19,7 +19,8 @@ def combined(*variances, beams=BEAMS):
         Channel(str(n), beam[None], np.array(variance, np.float32).reshape(1, -1))
         for n, (beam, variance) in enumerate(zip(beams, variances, strict=True))
     )
-    return with_combinations(Survey(NSIDE, 2, LMAX, np.ones((1, NPIX), bool), channels))
+    sky_cl = np.full((L.size, 1, 1), 1e-3)
+    return with_combinations(Survey(NSIDE, 2, LMAX, np.ones((1, NPIX), bool), channels, sky_cl))
 
 
 @pytest.mark.parametrize("variances", [(9, 1), (9 * SLOPE, SLOPE), (9 * SLOPE, 1 / SLOPE)])

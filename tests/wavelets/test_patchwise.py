@@ -54,8 +54,9 @@ def test_the_kernel_weighs_each_map_and_each_pixel(weighted, instruction_set):
 def test_theory_knows_the_weighted_maps_variances(tmp_path):
     simulator, bank, analyser = designed(settings.sloping_depth(64, None)[0], tmp_path)
     skies = join([analyser(simulator.realise(GAUSSIAN, index)) for index in range(40)])
-    finest = skies.of("matched").variance[:, 0, :3].mean(axis=0)
-    np.testing.assert_allclose(finest, bank.sigma[:3] ** 2, rtol=0.05)
+    finest, *others = skies.of("matched").variance[:, 0, :3].mean(axis=0) / bank.sigma[:3] ** 2
+    np.testing.assert_allclose(others, 1, rtol=0.05)
+    assert 1 < finest < 1.15  # it ends sharply at lmax, and so gathers shallower pixels' noise
 
 
 @pytest.mark.parametrize("lmax", [32, 44])
