@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import commands, polarised, stages, training
+from benchmarks import commands, polarised, stages, training, uneven
 from benchmarks.timing import Row
 from fnlhpc.cluster.threads import limit_threads
 from fnlhpc.kernels import available_instruction_sets, instruction_set
@@ -23,6 +23,7 @@ GROUPS = {
     "stages": stages.main_rows,
     "dipole": stages.dipole_rows,
     "polarised": polarised.polarised_rows,
+    "uneven": uneven.uneven_rows,
     "training": training_rows,
     "commands": commands.command_rows,
     "avx2": stages.avx2_rows,

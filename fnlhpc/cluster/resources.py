@@ -76,16 +76,13 @@ def estimate_resources(config: Config) -> Resources:
         for name, options in analysis.banks.items()
     ]
     scale, banks_s = files.nside / 512 * (files.lmax / 1024) ** 2, sum(s for _, s in sizes)
-    map_s = GAUSSIAN_SKY_S * rows_of_a_map
-    map_s *= len(config.channel) + 1 if config.coadds_by_multipole else 1
-    is_uneven = any(c.given("hits", "half_difference") or c.variances for c in config.channel)
-    likely_steps = LIKELY_STEPS * (is_uneven and analysis.weights == "optimal")
-    steps = likely_steps if analysis.wiener_steps is None else analysis.wiener_steps
-    banks_s += WIENER_STEP_S * rows_of_a_map * steps
+    map_s, channels = GAUSSIAN_SKY_S * rows_of_a_map, len(config.channel)
+    if config.coadds_by_multipole:  # each channel is analysed, even for a part, and they are joined
+        map_s, channels = map_s * (channels + 1), 1
+    banks_s += WIENER_STEP_S * rows_of_a_map * _likely_steps(config)
     may_lens = config.cosmology.lensed and files.lmax >= LENSED_FROM_LMAX
     is_lensed = may_lens if table.lensing is None else table.lensing
-    maps_s = map_s if config.coadds_by_multipole else map_s * len(config.channel)
-    sky_s = scale * (maps_s + banks_s + is_lensed * LENSING_S * rows_of_a_map)
+    sky_s = scale * (map_s * channels + banks_s + is_lensed * LENSING_S * rows_of_a_map)
     parts_s = sum(LOCAL_PART_S if name == "local" else OTHER_PART_S for name in analysis.shapes)
     pair_s = sky_s + scale * (
         parts_s * len(config.observed_fields) + parts * (map_s + PART_BANK_FACTOR * banks_s)
@@ -114,6 +111,13 @@ def estimate_resources(config: Config) -> Resources:
         training_bytes=TRAINING_BYTES_PER_VALUE * rows * max(statistics) + largest.divided_bytes,
         network_bytes=largest.rank_bytes,
     )
+
+
+def _likely_steps(config: Config) -> int:
+    if config.analysis.wiener_steps is not None or config.analysis.weights == "equal":
+        return config.analysis.wiener_steps or 0
+    has_depth = any(c.given("hits", "half_difference") or c.variances for c in config.channel)
+    return LIKELY_STEPS * has_depth
 
 
 def check_memory(resources: Resources, *, comm: World, nthreads: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fnlhpc.harmonics.alm import band_edges, band_means
+from fnlhpc.harmonics.alm import band_edges, band_means, mode_density
 from fnlhpc.wavelets.check_sums import GROUPS
 from fnlhpc.wavelets.roughness import Roughness, roughness_windows
 from fnlhpc.wavelets.setup import Setup
@@ -83,4 +83,4 @@ class PowerModel:
         """Return the (..., measures) `Roughness` in µK² of maps with these spectra."""
         l = np.arange(self.signal.size)
         windows = roughness_windows(self.survey.nside, l, measures=measures)
-        return spectra @ ((2 * l + 1) / (4 * np.pi) * windows).T
+        return spectra @ (mode_density(l[-1]) * windows).T

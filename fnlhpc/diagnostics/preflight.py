@@ -7,6 +7,7 @@ from fnlhpc.diagnostics.polarisation import wrong_sign
 from fnlhpc.diagnostics.power import PowerModel
 from fnlhpc.diagnostics.scales import gross_mismatch
 from fnlhpc.errors import InputError
+from fnlhpc.harmonics.alm import mode_density
 from fnlhpc.sky.realisation import GAUSSIAN, Realisation
 from fnlhpc.sky.simulator import Simulator
 from fnlhpc.wavelets.analyser import Analyser
@@ -55,7 +56,7 @@ def plainly_wrong(
         survey, maps = sphere.survey.only(field), centred[sphere.survey.rows(field)]
         cl = survey.signal_cl[:, 0, 0] / len(maps)  # Q and U share the E mode's power
         spectrum = cl * survey.beam[0, : cl.size] ** 2 + survey.declared_noise_cl[0, : cl.size]
-        expected = np.sqrt((2 * np.arange(cl.size) + 1) @ spectrum / (4 * np.pi))
+        expected = np.sqrt(mode_density(cl.size - 1) @ spectrum)
         rms = maps[:, survey.mask].std(dtype=np.float64)
         # Noise that only users' own simulations describe may outweigh Q and U by any factor.
         most = np.inf if field == "E" and has_own_noise else _GROSS_RMS_RATIO

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -13,21 +13,17 @@ from fnlhpc.files.cache import cached_theory
 from fnlhpc.files.channel_model import join_fields, load_channel
 from fnlhpc.files.channels import ChannelFiles
 from fnlhpc.files.maps import read_header
-from fnlhpc.files.masks import MIN_F_SKY, read_mask
+from fnlhpc.files.masks import MIN_F_SKY, combined_mask, read_mask
 from fnlhpc.files.observed import read_half_difference
 from fnlhpc.files.simulations import OwnSimulator
 from fnlhpc.files.sky import require_multipoles, require_resolution
 from fnlhpc.sky.channel import Channel
-from fnlhpc.sky.cuts import latitudes_deg
 from fnlhpc.sky.simulator import design_factors
-from fnlhpc.sky.standin import generate_mask
 from fnlhpc.sky.survey import Survey
 from fnlhpc.theory.shapes import NONLOCAL, Shape
 from fnlhpc.wavelets.measured_noise import measure_noise
 from fnlhpc.wavelets.sphere import MaskedSphere
 from fnlhpc.wavelets.treatment import needs_lensing, with_combinations, with_lensing, with_weights
-
-_LEAST_SHARED = 0.9  # of the widest channel's sky, that all must cover
 
 
 class SurveyFiles:
@@ -153,39 +149,10 @@ class SurveyFiles:
         return join_fields(loaded)
 
     def _mask(self, field: str) -> np.ndarray:
-        sky, nside, frame = self.skies[field], self.nside, self.frame or ""
-        parts = [read_mask(header, sky, nside, field) for header in self.mask_headers[field]]
-        parts += [
-            generate_mask(nside, **each.model_dump())
-            for each in sky.masks
-            if isinstance(each, GeneratedMask)
-        ]
-        if sky.latitude_cut_deg:
-            parts.append(np.abs(latitudes_deg(nside, "galactic", frame)) >= sky.latitude_cut_deg)
-        if sky.declination_deg:
-            declination = latitudes_deg(nside, "equatorial", frame)
-            parts.append(declination == declination.clip(*sky.declination_deg))
-        parts += self._observed(field, reduce(np.multiply, parts, np.ones(1, bool)) > 0)
-        mask = reduce(np.multiply, parts, np.ones(12 * nside**2, bool))
-        if (share := np.mean(mask > 0)) < MIN_F_SKY and (len(parts) > 1 or not sky.masks):
-            raise InputError(
-                f"[sky]'s masks and cuts keep {share:.2%} of the sky that is observed, and "
-                f"{MIN_F_SKY:.0%} is the least; check that they overlap, and are in one frame"
-            )
-        return mask
-
-    def _observed(self, field: str, kept: np.ndarray) -> list[np.ndarray]:
-        """Return the footprints of the CAR files, unless one would cost much of what is `kept`."""
         footprints = {files.key: files.observed(self.nside) for files in self.channels[field]}
-        partial = {key: each for key, each in footprints.items() if each is not None}
-        whole = np.ones(12 * self.nside**2, bool)
-        seen = [kept & partial.get(key, whole) for key in footprints]
-        if partial and np.logical_and.reduce(seen).sum() < _LEAST_SHARED * max(map(np.sum, seen)):
-            raise InputError(
-                f"{' and '.join(footprints)} cover different parts of the sky, and a run analyses "
-                "only what they all cover. Set sky.mask to that part, or run each on its own."
-            )
-        return list(partial.values())
+        headers, sky = self.mask_headers[field], self.skies[field]
+        files = [read_mask(header, sky, self.nside, field) for header in headers]
+        return combined_mask(sky, files, footprints, self.nside, self.frame or "")
 
     def _resolution(self) -> tuple[int, list[tuple[int, int]]]:
         config, maps = self.config, [files.map for files in self.channels["T"] if files.map]

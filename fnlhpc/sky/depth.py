@@ -17,7 +17,7 @@ from fnlhpc.harmonics.neighbours import local_mean
 # A spectrum, (fields, multipoles) in µK², and the (fields, npix or 1) pattern that multiplies it.
 NoiseTerm = tuple[np.ndarray, np.ndarray]
 
-GRID = np.linspace(-1, 1, 65)
+GRID, _SPACING = np.linspace(-1, 1, 65, retstep=True)
 _EVEN = 1e-3  # a smaller range in ln(noise) is rounding
 _DEEPER = 0.05  # the share of the information that lies below the `deep` part
 _SERIES_ERROR = 1e-3
@@ -54,9 +54,8 @@ class Depth:
 
     def noise_at(self, depth: float) -> np.ndarray:
         """Return the (fields, lmax + 1) N_l in µK² at one depth."""
-        return np.tensordot(
-            np.maximum(1 - np.abs(GRID - depth) / (GRID[1] + 1), 0), self.noise_cl, 1
-        )
+        nearness = np.maximum(1 - np.abs(GRID - depth) / _SPACING, 0)
+        return np.tensordot(nearness, self.noise_cl, 1)
 
     @cached_property
     def levels(self) -> list[tuple[float, float]]:
@@ -106,7 +105,7 @@ def measure_depth(
     pattern = np.zeros(mask.size, np.float32)
     pattern[mask] = depths = (logs - logs.min()) / half_range - 1
 
-    nearest = np.rint((depths + 1) / (GRID[1] + 1)).astype(np.intp)
+    nearest = np.rint((depths + 1) / _SPACING).astype(np.intp)
     counts, noise = np.bincount(nearest, minlength=GRID.size), np.zeros((GRID.size, *signal.shape))
     filled = np.flatnonzero(counts)
 
@@ -121,13 +120,21 @@ def measure_depth(
     for spectrum, each in terms():
         noise += np.array([on_grid(row) for row in each]).T[..., None] * spectrum[:, :size]
     shares = counts / counts.sum()
+    typical, lowest = _where_information_lies(shares, signal, noise, half_range)
+    sensitivity = _ratio(weights, weights.sum(axis=1, keepdims=True))
+    return Depth(pattern, shares, noise, _degree(half_range), typical, lowest, sensitivity)
+
+
+def _where_information_lies(
+    shares: np.ndarray, signal: np.ndarray, noise: np.ndarray, half_range: float
+) -> tuple[float, float]:
+    """Return `Depth.typical`, at which the noise has its harmonic mean, and `Depth.deep`."""
     # Roughly, the information is the number of modes in which the signal outweighs the noise.
+    modes = 2 * np.arange(signal.shape[1]) + 1
     information = shares * np.sum(modes * _ratio(signal, signal + noise) ** 2, axis=(1, 2))
     typical = -np.log(np.average(np.exp(-half_range * GRID), weights=information)) / half_range
     lowest = np.quantile(GRID, _DEEPER, weights=information, method="inverted_cdf")
-    sensitivity = _ratio(weights, weights.sum(axis=1, keepdims=True))
-    depths = float(typical), float(min(lowest, typical))
-    return Depth(pattern, shares, noise, _degree(half_range), *depths, sensitivity)
+    return float(typical), float(min(lowest, typical))
 
 
 def _degree(half_range: float) -> int:
@@ -138,7 +145,7 @@ def _degree(half_range: float) -> int:
 
 def _harmonic_mean(pattern: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Return the (fields, 1) mean of a pattern, harmonic among the pixels where it is not zero."""
-    kept = pattern if pattern.shape[1] == 1 else pattern[:, mask]
+    kept = pattern if pattern.shape[1] == 1 else np.compress(mask, pattern, axis=1)
     present = np.mean(kept > 0, axis=1, keepdims=True)
     return _ratio(present**2, _ratio(np.ones(1), kept).mean(axis=1, keepdims=True))
 

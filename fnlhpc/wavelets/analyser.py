@@ -81,12 +81,7 @@ class Analyser:
                 nthreads=nthreads,
             ).arrays
             if self.linear_lmax and bank.has_theory:
-                large = [
-                    resize(term[: len(bank.fields)], self.linear_lmax) for term in own_alm.terms
-                ]
-                arrays[f"{name}/{LARGE_SCALES}"] = np.reshape(large, (len(large), -1)).view(
-                    np.float32
-                )
+                arrays[f"{name}/{LARGE_SCALES}"] = _large_scales(own_alm, bank, self.linear_lmax)
             for key, degree in DEGREES.items():
                 arrays[f"{name}/{key}"] = polynomial(measured[key][:, 0], degree, shapes)
             if PRODUCTS in measured:
@@ -94,3 +89,9 @@ class Analyser:
         arrays = {name: values[None] for name, values in arrays.items()}
         shapes = shapes or [EXACT_SHAPE]
         return Statistics(arrays, shapes=tuple(shapes), powers=pair_powers(shapes))
+
+
+def _large_scales(alm: Realisation, bank: Bank, lmax: int) -> np.ndarray:
+    """Return the (terms, n) real and imaginary a_lm of a bank's fields, up to lmax."""
+    large = [resize(term[: len(bank.fields)], lmax) for term in alm.terms]
+    return np.reshape(large, (len(large), -1)).view(np.float32)

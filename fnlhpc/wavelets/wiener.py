@@ -69,10 +69,8 @@ class LocalWiener:
             self.to_typical[2:] = typical[2:] @ np.linalg.pinv(power[2:], hermitian=True)
             # The steps take the excess to be white. A geometric mean is not swayed by a red tail.
             logs = np.log((depth.noise_cl - noise).clip(min=1e-300))
-            excess = np.exp(np.sum(depth.sensitivity * logs, axis=-1)) * depth.sensitivity.any(
-                axis=1
-            )
-            self.trust = self.white / (self.white + excess)
+            excess = np.exp(np.sum(depth.sensitivity * logs, axis=-1))
+            self.trust = self.white / (self.white + excess * depth.sensitivity.any(axis=1))
 
     def transfer(self, depth: float) -> np.ndarray:
         """Return the (lmax + 1, fields, fields) filter that the steps amount to at one depth."""

@@ -1,11 +1,14 @@
 """Surveys that are unlike WMAP, on skies that healpy or pixell make."""
 
+import tomllib
+
 import healpy as hp
 import numpy as np
 import pytest
 from pixell import curvedsky, enmap
 
 import fnlhpc
+from fnlhpc.config.load import preset_text
 from tests import runs, settings
 from tests.healpy_skies import Sky, gaussian_alm
 
@@ -117,3 +120,17 @@ def test_a_quiet_blurred_channel_does_not_drown_a_sharp_one(mask, tmp_path):
         for some in (channels, channels[:1])
     )
     assert both.sigma < sharp.sigma + 2.5 * np.hypot(both.sigma_error, sharp.sigma_error)
+
+
+@pytest.mark.parametrize(("preset", "f_sky"), [("so-like", 0.4), ("litebird-like", 0.7)])
+def test_a_preset_measures_its_own_mock_at_low_resolution(preset, f_sky, tmp_path):
+    config = runs.changed(
+        tomllib.loads(preset_text(preset)),
+        sky={"nside": 32, "lmax": 64, "lmin": 10},
+        simulations={"gaussian": 100, "pairs": 20},
+        analysis={"shapes": ["local"]},
+    )
+    maps = fnlhpc.MockSkies(config).channels(fnl=0, seed=0)
+    result = runs.trained(config, tmp_path).estimate(maps, channels=True, unit="uK")
+    assert result.f_sky == pytest.approx(f_sky, abs=0.01)
+    assert abs(result.fnl) < 3.5 * result.sigma < 5 * result.bound
