@@ -1,6 +1,6 @@
-"""Compare the error bar with the exact C⁻¹ estimator's, and with that of any part of the data.
+"""Compare the error bar with the exact C⁻¹ estimator's, a part of the data's, and the bound.
 
-python -m benchmarks.optimal --out DIR [oracle] [subsets]
+python -m benchmarks.optimal --out DIR [oracle] [subsets] [shapes]
 """
 
 import argparse
@@ -41,10 +41,20 @@ def subset_rows(out: Path) -> Iterator[str]:
         yield f"| {seed} | {' | '.join(f'{r.sigma:.0f} ± {r.sigma_error:.0f}' for r in results)} |"
 
 
+def shape_rows(out: Path) -> Iterator[str]:
+    """Each shape's σ over its bound, with noise from 600 to 6000 µK·arcmin."""
+    config, counts = settings.sloping_depth(128, out)[0], {"gaussian": 2000, "pairs": 150}
+    config = runs.changed(config, seed=200, simulations=counts, analysis={"shapes": list(SHAPES)})
+    results = runs.trained(config, out / "shapes").results
+    for name, own in results.shapes.items():
+        entry = own.estimators[own.headline]
+        yield f"{name}: {entry.sigma / own.bound:.3f} ± {entry.sigma_error / own.bound:.3f}"
+
+
 def main() -> None:
-    tables = {"oracle": oracle_rows, "subsets": subset_rows}
+    tables = {"oracle": oracle_rows, "subsets": subset_rows, "shapes": shape_rows}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help=f"by default {' and '.join(tables)}")
+    parser.add_argument("tables", nargs="*", help=f"by default {', '.join(tables)}")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     limit_threads(1)

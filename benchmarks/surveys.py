@@ -26,6 +26,8 @@ SETTINGS: dict[str, Callable[[Path], Any]] = {
         "half_difference_with_a_step", "car_map", "alm_file",
     )
 } | {
+    "deep_half_alone": lambda _: settings.half(128),
+    "sharp_channel_alone": lambda _: settings.several_channels(128, [(30, 1500.0)]),
     "deep": partial(settings.deep, 256),
     "disc_of_10": lambda _: settings.disc(128, 0.1),
     "disc_of_3": lambda _: settings.disc(128, 0.03),

@@ -41,6 +41,11 @@ def shallow_half(nside, folder):
     return uneven(nside, np.where(cosine_from(nside, 40, 50) > 0, 1.0, 100.0))
 
 
+def half(nside):
+    config = scaled(nside, sky={"mask": cosine_from(nside, 40, 50) > 0})
+    return config, lambda seed: Sky(config, seed).observed()
+
+
 def sloping_depth(nside, folder):
     """From 600 to 6000 µK·arcmin."""
     return uneven(nside, 0.16 * 10 ** (1 + cosine_from(nside, 40, 50)))

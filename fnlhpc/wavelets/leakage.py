@@ -19,6 +19,7 @@ _COST_OF_NOISE = 1.5
 # Steps make a sky two to four times dearer. So for its mask alone, a survey takes them only if the
 # gain is large, or if its maps are small or its mask is.
 _SMALL_GAIN, _LARGE_GAIN = 0.03, 0.08
+_HIGH_PASSED = 0.1  # of the most power that the beam passes
 _SMALL_NSIDE = 32
 _PATCH_F_SKY = 0.5
 _GRID_STEPS, _MASK_STEPS, _MOST_STEPS = 1, 6, 24
@@ -35,11 +36,19 @@ def steps_needed(survey: Survey, fields: str) -> int | None:
     holes, noise, contrast = np.transpose([_leaks(survey.only(field)) for field in fields])
     is_patch = own.f_sky < _PATCH_F_SKY
     worth = _SMALL_GAIN if is_patch or survey.nside <= _SMALL_NSIDE else _LARGE_GAIN
-    if holes @ [_COST_OF_HOLES[field] for field in fields] > worth:
+    cost_of_holes = holes @ [_COST_OF_HOLES[field] for field in fields]
+    if cost_of_holes > worth or _is_high_passed(own):
         steps.append(_MASK_STEPS)
     if _COST_OF_NOISE * noise.sum() > _SMALL_GAIN or max(steps):
         steps.append(min(round(4 + 2 * np.sqrt(contrast.max())), _MOST_STEPS))
     return max(steps) or (0 if is_patch else None)
+
+
+def _is_high_passed(survey: Survey) -> bool:
+    """Say whether a filter left the large scales so weak that a mask's fill would swamp them."""
+    power = survey.beam[:, : survey.lmax + 1] ** 2
+    first = power[range(len(power)), survey.limits[:, 0]]
+    return survey.f_sky < 1 and bool(np.any(first < _HIGH_PASSED * power.max(axis=1)))
 
 
 def _faint_share(survey: Survey) -> float:

@@ -82,6 +82,7 @@ def test_the_steps_are_linear_in_the_map_and_do_not_diverge(lmax, tmp_path):
         (settings.scaled(64, channel={"scan": "ecliptic"}), None),
         (settings.sloping_depth(64, None)[0], None),
         (settings.disc(128, 0.2)[0], 0),
+        (settings.transfer_function(64, None)[0], 6),
         (settings.deep(64, None)[0], 12),
     ],
 )
