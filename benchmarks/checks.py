@@ -54,7 +54,9 @@ def valid_rows(out: Path, skies: int) -> Iterator[str]:
         disc = cosine_from(nside, 40, 35) > 1 - 2 * f_sky
         hp.write_map(path, disc, dtype="f", overwrite=True)
         name = f"Nside {nside}, a disc of {f_sky:.0%}"
-        surveys[name] = survey(nside, 3840 / nside, 300, sky={"mask": str(path)})
+        surveys[name] = survey(
+            nside, 3840 / nside, 300, sky={"mask": str(path)}, analysis={"weights": "equal"}
+        )
     for number, (name, config) in enumerate(surveys.items()):
         first = FIRST_SEED + number * skies
         config["simulations"] = DEFAULT_COUNTS

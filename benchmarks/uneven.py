@@ -52,7 +52,7 @@ def uneven_rows() -> Iterator[Row]:
     )
 
     def theirs() -> None:
-        maps = np.array(lenspyx.alm2lenmap(alm, deflection, grid, 1e-5, nthreads=1))
+        maps = np.array(lenspyx.alm2lenmap(alm, deflection.astype(complex), grid, 1e-5, nthreads=1))
         for spin, rows in ((0, maps[:1]), (2, maps[1:])):
             lenspyx.get_geom(grid).adjoint_synthesis(rows, spin, lmax, lmax, 1)
 

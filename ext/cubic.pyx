@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depth cimport chebyshev, series
+from depth cimport any_weight, chebyshev, series
 from simd cimport LANES, aligned, splat, vfloat
 
 cdef extern from "moment_tile.h" nogil:
@@ -27,7 +27,7 @@ def sum_triples(const float[:, :, ::1] pixels, const float[:, ::1] mixtures,
     """
     cdef int sources = mixtures.shape[1], maps = pixels.shape[0] // sources
     cdef int degree = depth_weights.shape[1] - 1
-    cdef bint is_weighted = np.any(np.asarray(depth_weights) != np.eye(1, degree + 1))
+    cdef bint is_weighted = any_weight(depth_weights)
     cdef long n_sums = (maps + 1) * (maps + 2) * (maps + 3) // 6 + maps * degree
     cdef long rows = 2 * maps + 2 + degree, n_mixtures = mixtures.shape[0]
     cdef float[::1] memory = np.zeros((rows * TILE + n_mixtures * n_sums + 1) * LANES, np.float32)
@@ -47,7 +47,8 @@ def sum_triples(const float[:, :, ::1] pixels, const float[:, ::1] mixtures,
                 chebyshev((<vfloat *>&depth[first + p, 0])[0], degree, polynomials + p, TILE)
             for i in range(maps * is_weighted):
                 for p in range(TILE):
-                    gains[i * TILE + p] = series(&depth_weights[i, 0], degree, polynomials + p, TILE)
+                    gains[i * TILE + p] = series(&depth_weights[i, 0], degree, polynomials + p,
+                                                 TILE)
             for mixture in range(n_mixtures):
                 for i in range(maps):
                     mix(<vfloat *>&pixels[i, 0, 0], maps * pixels.shape[1], &mixtures[mixture, 0],

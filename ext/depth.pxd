@@ -20,3 +20,13 @@ cdef inline vfloat series(const float *coefficients, int degree, const vfloat *v
     for order in range(degree):
         total = total + values[order * stride] * coefficients[order + 1]
     return total
+
+
+cdef inline bint any_weight(const float[:, ::1] coefficients) noexcept nogil:
+    """Say whether any row's series is other than the constant 1."""
+    cdef Py_ssize_t row, order
+    for row in range(coefficients.shape[0]):
+        for order in range(coefficients.shape[1]):
+            if coefficients[row, order] != (order == 0):
+                return True
+    return False

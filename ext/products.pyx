@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depth cimport chebyshev, series
+from depth cimport any_weight, chebyshev, series
 from simd cimport LANES, aligned, splat, vfloat
 
 
@@ -18,6 +18,7 @@ def sum_products(const float[:, :, ::1] pixels, const float[:, ::1] depth_weight
     cdef long maps = pixels.shape[0], pairs = maps * (maps + 1) // 2, stride = pixels.shape[1]
     cdef long run, index = 0, lane, pair, i, j
     cdef int degree = depth_weights.shape[1] - 1
+    cdef bint is_weighted = any_weight(depth_weights)
     result = np.zeros((n_cells, pairs), np.float32)
     cdef float[:, ::1] sums = result
     cdef float[::1] memory = np.empty((pairs + maps + degree + 1) * LANES, np.float32)
@@ -32,10 +33,12 @@ def sum_products(const float[:, :, ::1] pixels, const float[:, ::1] depth_weight
             for pair in range(pairs):
                 along[pair] = splat(0)
             while index < ends[run]:
-                chebyshev((<vfloat *>&depth[order[index], 0])[0], degree, polynomials, 1)
                 for i in range(maps):
                     column[i] = (<vfloat *>&pixels[0, 0, 0])[i * stride + columns[order[index]]]
-                    column[i] = column[i] * series(&depth_weights[i, 0], degree, polynomials, 1)
+                if is_weighted:
+                    chebyshev((<vfloat *>&depth[order[index], 0])[0], degree, polynomials, 1)
+                    for i in range(maps):
+                        column[i] = column[i] * series(&depth_weights[i, 0], degree, polynomials, 1)
                 total = along
                 for i in range(maps):
                     first = column[i] * (<vfloat *>&weights[order[index], 0])[0]

@@ -71,7 +71,7 @@ def test_the_tutorial_gives_what_it_promises(tutorial):
     assert result.bound == pytest.approx(41.5, abs=0.05)
     assert result.sigma == pytest.approx(40.7, abs=3 * result.sigma_error)
     # The linear term of 100 skies has a Monte Carlo error of about 0.08σ.
-    assert result.fnl == pytest.approx(11.9, abs=0.2 * result.sigma)
+    assert result.fnl == pytest.approx(11.5, abs=0.2 * result.sigma)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)

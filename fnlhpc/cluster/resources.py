@@ -20,7 +20,7 @@ LOCAL_PART_S, OTHER_PART_S = 0.17, 0.8  # a part's a_lm, for each field
 PART_BANK_FACTOR = 1.5
 WIENER_STEP_S, LENSING_S = 0.1, 0.6  # for each row of a map
 LIKELY_STEPS = 8  # where a file gives the depth. Set-up chooses up to 24, or none
-LENSED_FROM_LMAX = 1900  # about where set-up will find that lensing matters
+LENSED_FROM_LMAX = 1800  # about where set-up will find that lensing matters
 SETUP_S = 60.0
 # Whatever the resolution, and besides the networks themselves.
 TRAINING_S_PER_VALUE = 5e-6  # a value is one statistic of one training row

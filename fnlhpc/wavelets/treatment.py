@@ -16,7 +16,8 @@ from fnlhpc.theory.model import Theory
 from fnlhpc.wavelets.bound import lensing_inflation
 from fnlhpc.wavelets.leakage import steps_needed
 
-_NOTICEABLE = 1.03  # in σ
+# In σ. Theory has only the main term, about two thirds of the whole, and the whole may add 3%.
+_NOTICEABLE = 1.02
 # Lensing adds less than this times C^κκ × the number of modes / 4π, in units of the variance.
 _MOST_RESPONSE = 5.0
 
@@ -52,7 +53,7 @@ def with_lensing(survey: Survey, theory: Theory) -> Survey:
 
 
 def needs_lensing(whole: Survey, theory: Theory, measured: Sequence[str], fields: str) -> bool:
-    """Say whether lensing adds over 3% to the σ of any `measured` shape in these fields."""
+    """Say whether lensing may add over 3% to the σ of any `measured` shape in these fields."""
     survey = whole.only(fields)
     gain, l = survey.gain(survey.covariance), np.arange(survey.lmax + 1)
     modes = np.sum((gain @ survey.signal_cl[l] @ gain.mT) ** 2, axis=(1, 2)) @ mode_density(l[-1])
