@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 PACKAGES ?= --editable '.[dev]'
 VARIANTS := test-gcc8 test-openmpi test-oldest
 
-.PHONY: demo test $(VARIANTS) lint docs bench install
+.PHONY: demo test test-slow $(VARIANTS) lint docs bench install
 
 demo: $(INSTALLED)
 	mkdir -p runs
@@ -16,6 +16,9 @@ demo: $(INSTALLED)
 # Each worker takes whole files, whose tests share costly fixtures, and keeps to one core.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_ARGS)
+
+test-slow:
+	$(MAKE) test PYTEST_ARGS="-m slow $(PYTEST_ARGS)"
 
 $(VARIANTS): test-%:
 	bash .ci/variant $*

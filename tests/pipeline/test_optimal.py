@@ -8,13 +8,13 @@ from tests import runs, settings
 @pytest.mark.parametrize(
     ("name", "nside", "fields"),
     [
-        ("full sky", 8, "T"),
-        ("Galactic mask", 8, "T"),
-        ("Galactic mask", 8, "TE"),
+        pytest.param("full sky", 8, "T", marks=pytest.mark.slow),
+        pytest.param("Galactic mask", 8, "T", marks=pytest.mark.slow),
+        pytest.param("Galactic mask", 8, "TE", marks=pytest.mark.slow),
         ("10% patch", 16, "T"),
-        ("10% patch", 16, "TE"),
+        pytest.param("10% patch", 16, "TE", marks=pytest.mark.slow),
         ("100-fold step in depth", 8, "T"),
-        ("100-fold slope in depth", 8, "TE"),
+        pytest.param("100-fold slope in depth", 8, "TE", marks=pytest.mark.slow),
     ],
 )
 def test_it_is_within_five_percent(name, nside, fields, tmp_path):

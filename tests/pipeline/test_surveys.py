@@ -18,16 +18,16 @@ SKIES = 150
 @pytest.mark.parametrize(
     "setting",
     [
-        settings.shallow_half,
+        pytest.param(settings.shallow_half, marks=pytest.mark.slow),
         settings.channels_deep_in_different_places,
-        settings.apodised_mask,
+        pytest.param(settings.apodised_mask, marks=pytest.mark.slow),
         settings.knee_and_hits,
-        settings.transfer_function,
-        settings.smoothed_noise,
-        settings.half_difference,
-        settings.car_map,
-        settings.alm_file,
-        settings.deep,
+        pytest.param(settings.transfer_function, marks=pytest.mark.slow),
+        pytest.param(settings.smoothed_noise, marks=pytest.mark.slow),
+        pytest.param(settings.half_difference, marks=pytest.mark.slow),
+        pytest.param(settings.car_map, marks=pytest.mark.slow),
+        pytest.param(settings.alm_file, marks=pytest.mark.slow),
+        pytest.param(settings.deep, marks=pytest.mark.slow),
     ],
     ids=lambda setting: setting.__name__,
 )
@@ -43,6 +43,7 @@ def test_the_error_bar_is_the_scatter_and_is_forecast(setting, tmp_path):
     assert abs(quoted.sigma - expected) < 0.05 * expected + 2.5 * quoted.sigma_error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_more_data_never_hurts(seed, tmp_path):
     whole, parts = settings.random_survey(seed, 32)
@@ -69,6 +70,7 @@ def test_the_bound_is_the_mean_information_of_the_patches(tmp_path):
     assert uneven == pytest.approx(information**-0.5, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_step_in_red_noise_costs_no_more_than_masking_its_shallow_side(tmp_path):
     variance = np.where(settings.cosine_from(32, 40, 50) > 0, 0.01, 1.0)
     keys = {"noise_knee": 50, "noise_alpha": -3.0}
@@ -110,6 +112,7 @@ def test_mock_and_estimate_take_one_map_a_channel(tmp_path):
     assert "a different file for each" in runs.refusal("mock", path, "--out", first, "--out", first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask", [None, {"f_sky": 0.75}])
 def test_a_quiet_blurred_channel_does_not_drown_a_sharp_one(mask, tmp_path):
     channels = [(30, 1000.0), (300, 1.0)]
@@ -122,6 +125,7 @@ def test_a_quiet_blurred_channel_does_not_drown_a_sharp_one(mask, tmp_path):
     assert both.sigma < sharp.sigma + 2.5 * np.hypot(both.sigma_error, sharp.sigma_error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "f_sky"), [("so-like", 0.4), ("litebird-like", 0.7)])
 def test_a_preset_measures_its_own_mock_at_low_resolution(preset, f_sky, tmp_path):
     config = runs.changed(

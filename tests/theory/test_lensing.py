@@ -26,6 +26,7 @@ def test_the_added_variance_is_the_sum_over_triangles(small):
     )
 
 
+@pytest.mark.slow
 def test_skies_are_lensed_by_default_only_where_it_matters():
     deep = settings.lensed(1024, 2800, "T", 1.0)[0]
     forecast = fnlhpc.forecast(deep)
