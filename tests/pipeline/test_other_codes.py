@@ -181,6 +181,7 @@ def ideal_te(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("place", "shape"), list(enumerate(SHAPES)))
+@pytest.mark.slow
 def test_three_shapes_from_t_and_e_agree_with_ksw(ksw, ideal_te, place, shape):
     step, found = 0.2 * ksw["sigma"][1, place], []
     for gaussian, parts in zip(ksw["alm_g"], ksw["alm_ng"], strict=True):
@@ -203,6 +204,7 @@ def test_three_shapes_from_t_and_e_agree_with_ksw(ksw, ideal_te, place, shape):
     assert (np.abs(response - 1) < np.maximum(0.03, 2.5 * calibration)).all()
 
 
+@pytest.mark.slow
 def test_ksws_alm_of_t_and_e_can_stand_in_for_the_simulator(ksw, tmp_path):
     own = {"alm_gaussian": ksw["alm_g"] / 2.7255e6, "gaussian": 0, "pairs": None}
     config = runs.changed(

@@ -27,7 +27,7 @@ def holds(interval, value):
     return (low is None or low < value) and (high is None or value < high)
 
 
-@pytest.mark.parametrize("f_sky", [0.02, 0.1])
+@pytest.mark.parametrize("f_sky", [pytest.param(0.02, marks=pytest.mark.slow), 0.1])
 def test_a_patch_is_measured_with_the_quoted_error_and_coverage(tmp_path, f_sky):
     tables = {"sky": {"mask": disc(tmp_path, 64, f_sky)}, "simulations": {"pairs": 200}}
     config, skies = survey(64, 60, 1000, **tables), 300

@@ -37,6 +37,7 @@ CONFIG = {
         "fields": ["T", "E"],
         "shapes": SHAPES,
         "wavelets": ["matched"],
+        "wiener_steps": 0,  # they would double the time; test_optimal.py has them
         "lensing_isw": False,
     },
 }
@@ -292,7 +293,6 @@ def test_a_run_of_one_field_shares_its_skies_and_its_estimate(run, skies, tmp_pa
         analysis={"fields": [field], "shapes": ["orthogonal"], "wavelets": ["matched", "hw"]},
         simulations={"pairs": 60},
     )
-    config["analysis"]["wiener_steps"] = run.setup.survey.wiener_steps  # one field may need none
     alone = runs.trained(config, tmp_path)
     assert ("hw/nn" in alone.results.estimators) == (field == "T")
     one, both = (each.estimate(skies.sky(0), unit="uK").shapes.orthogonal for each in (alone, run))
